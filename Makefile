@@ -1,0 +1,74 @@
+VENV ?= .venv
+PEERS_VENV ?= .venv-peers
+# Pass ARGS="--port 8080" to serve, or ARGS="-k hot_swap" to test.
+ARGS ?=
+# An NVIDIA driver brings in the CUDA libraries, which are several gigabytes. GPU=no leaves them out.
+GPU ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo yes || echo no)
+EXTRAS = train$(if $(filter yes,$(GPU)),$(COMMA)gpu)
+COMMA := ,
+
+# TensorFlow has no wheels for the newest Python for some months, so the tested versions come first.
+PYTHON ?= $(shell for p in python3.13 python3.12 python3.11 python3 python; do \
+	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
+
+.PHONY: install serve test lint format check-deploy check-wheel parity bench constraints
+
+install: $(VENV)/.installed-gpu-$(GPU)
+
+serve: install
+	exec $(VENV)/bin/python -m app $(ARGS)
+
+test: $(VENV)/.installed-dev
+	$(VENV)/bin/python -m pytest $(ARGS)
+
+lint: $(VENV)/.installed-dev
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+format: $(VENV)/.installed-dev
+	$(VENV)/bin/ruff format .
+	$(VENV)/bin/ruff check --fix .
+
+check-deploy: $(VENV)/.installed-dev .tools/bin/kube-apiserver
+	PATH="$(CURDIR)/.tools/bin:$$PATH" $(VENV)/bin/python -m pytest checks/deploy tests/test_deployment_files.py $(ARGS)
+
+check-wheel: $(VENV)/.installed-dev
+	$(VENV)/bin/python -m pytest checks/test_wheel.py $(ARGS)
+
+parity: $(PEERS_VENV)/.installed-peers
+	$(PEERS_VENV)/bin/python -m pytest parity -rP $(ARGS)
+
+bench: $(PEERS_VENV)/.installed-peers
+	$(PEERS_VENV)/bin/python -m benchmarks $(ARGS)
+
+# Needs uv. One file serves Linux on x86-64 and Arm, and macOS on Arm.
+constraints:
+	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file constraints.txt
+
+$(VENV)/bin/python $(PEERS_VENV)/bin/python:
+	@test -n "$(PYTHON)" || { echo "Python 3.11 or newer is needed. Get it from python.org, or with" \
+		"'brew install python@3.12' or 'apt install python3 python3-venv'. Or name one: make PYTHON=/path/to/python" >&2; exit 1; }
+	@$(PYTHON) -m venv $(@:/bin/python=) || { rm -f $@; echo "On Debian and Ubuntu, install python3-venv first." >&2; exit 1; }
+
+$(VENV)/.installed-gpu-$(GPU): pyproject.toml constraints.txt | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install --disable-pip-version-check -c constraints.txt -e ".[$(EXTRAS)]"
+	@touch $@
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install --disable-pip-version-check -c constraints.txt -e ".[train,dev]"
+	@touch $@
+
+# PyTorch pins CUDA libraries of its own, so the peers go in first and without the constraints.
+$(PEERS_VENV)/.installed-peers: pyproject.toml constraints.txt benchmarks/peers.txt | $(PEERS_VENV)/bin/python
+	$(PEERS_VENV)/bin/python -m pip install --disable-pip-version-check -r benchmarks/peers.txt
+	$(PEERS_VENV)/bin/python -m pip install --disable-pip-version-check -c constraints.txt -e ".[$(EXTRAS),dev]"
+	@touch $@
+
+.tools/bin/kube-apiserver:
+	@command -v micromamba >/dev/null || { echo "check-deploy installs its tools with micromamba:" \
+		"https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html" >&2; exit 1; }
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools" --channel conda-forge \
+		kubernetes-server kubernetes-client etcd docker-compose hadolint

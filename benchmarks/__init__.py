@@ -1,0 +1,1 @@
+"""Benchmarks beside the peers: `make bench`. Not part of the installed package."""

@@ -1,0 +1,27 @@
+"""The one kind of error that commands show as a message, without a traceback."""
+
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+
+class UserError(Exception):
+    """Something the user can put right. The message names the cause and the remedy."""
+
+    exit_code = 1
+
+
+def printable(text: str) -> str:
+    """Escape control characters, so that a file or class name cannot forge a line or drive a terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def run_command(command: Callable[[], int | None]) -> NoReturn:
+    try:
+        code = command()
+    except (UserError, OSError) as error:
+        print("error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+        code = getattr(error, "exit_code", 1)
+    except KeyboardInterrupt:
+        code = 130
+    sys.exit(code)

@@ -1,0 +1,46 @@
+"""Process-wide settings. Every entry point calls `prepare` before it imports TensorFlow."""
+
+import ctypes
+import math
+import os
+import platform
+from pathlib import Path
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+def prepare() -> None:
+    # TensorFlow 2.22 can hang in a oneDNN convolution, and turns oneDNN on by itself on some processors.
+    os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(usable_cores()))
+    os.environ.setdefault("TF_NUM_INTEROP_THREADS", "2")
+    _keep_freed_memory()
+
+
+def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """The cores that this process may use: in a container, its CPU limit and not the node's core count."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        try:
+            quota, period = map(int, " ".join((cgroup / name).read_text() for name in files).split())
+        except (OSError, ValueError):  # no such file, or the quota "max"
+            continue
+        if quota > 0:
+            return min(cores, math.ceil(quota / period))
+    return cores
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rcnn-serve"
+
+
+def _keep_freed_memory() -> None:
+    """Have glibc reuse large blocks. By default each big tensor is mapped afresh, and pays for its page faults."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        mallopt(_M_ARENA_MAX, 1)
