@@ -1,0 +1,93 @@
+"""A detector's architecture and input rule, as plain data. Stored in every version, so fields are only ever added."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+Shape = tuple[int, int]  # (height, width)
+
+PAD_MULTIPLE = 32
+
+
+def round_up(value: float, multiple: int = PAD_MULTIPLE) -> int:
+    return math.ceil(value / multiple) * multiple
+
+
+@dataclass(frozen=True)
+class Tiling:
+    scale: float  # network pixels per image pixel in a tile
+    overlap: int  # network pixels that neighbouring tiles share at least
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    """An image is scaled until one of its sides reaches its limit, then padded."""
+
+    short_side: int = 384
+    long_side: int = 512
+    # "shapes" pads to one of a few fixed shapes, which batch well; "tight" to the next multiple of 32.
+    padding: Literal["shapes", "tight"] = "shapes"
+    tiling: Tiling | None = None
+
+    def __post_init__(self) -> None:
+        if not PAD_MULTIPLE <= self.short_side <= self.long_side <= 8192:
+            raise ValueError(f"input sides must be {PAD_MULTIPLE} to 8192, short before long")
+        if self.tiling and not (self.tiling.scale > 0 and 0 <= self.tiling.overlap < self.short_side):
+            raise ValueError("a tiling needs a positive scale, and an overlap smaller than a tile")
+
+    def scale(self, width: float, height: float) -> float:
+        return min(self.short_side / min(width, height), self.long_side / max(width, height))
+
+    def padded(self, height: int, width: int) -> Shape:
+        if self.padding == "tight":
+            return round_up(height), round_up(width)
+        return next(shape for shape in self.shapes if shape[0] >= height and shape[1] >= width)
+
+    @property
+    def shapes(self) -> list[Shape]:
+        """The padded shapes of common photos, smallest first."""
+        short, long = round_up(self.short_side), round_up(self.long_side)
+        if self.padding == "tight":
+            four_by_three = min(round_up(self.short_side * 4 / 3), long)
+            wide = {(short, four_by_three)}
+        else:
+            wide = {(short, short), (short, long), (min(round_up(self.long_side * 9 / 16), short), long)}
+        return sorted(wide | {(w, h) for h, w in wide}, key=lambda shape: (shape[0] * shape[1], shape))
+
+
+@dataclass(frozen=True)
+class RpnConfig:
+    anchor_sizes: tuple[tuple[float, ...], ...] = ((32, 64, 128, 256),)  # for each map, finest first
+    anchor_ratios: tuple[float, ...] = (0.5, 1.0, 2.0)
+    depth: int = 1  # 3x3 convolutions
+    candidates: int = 600  # anchors per map that enter NMS
+    proposals: int = 100
+    nms_iou: float = 0.7
+
+
+@dataclass(frozen=True)
+class HeadConfig:
+    pool: Literal["max", "align"] = "max"
+    pool_size: int = 7
+    convolutions: int = 0
+    widths: tuple[int, ...] = (512, 512)
+    candidates: int = 500  # (proposal, class) pairs that enter NMS
+    detections: int = 100
+    nms_iou: float = 0.5
+
+
+@dataclass(frozen=True)
+class DetectorConfig:
+    trunk: Literal["resnet18", "resnet50", "vgg16"] = "resnet50"
+    # "fused" sums the trunk's maps into one; "fpn" is a feature pyramid; "none" uses one trunk map as it is.
+    neck: Literal["fused", "fpn", "none"] = "fused"
+    stride: int = 16  # of the finest trunk map in use
+    neck_channels: int = 128
+    frozen_norms: bool = False  # batch norm after the pyramid's and the box head's convolutions
+    input: InputSpec = InputSpec()
+    rpn: RpnConfig = RpnConfig()
+    head: HeadConfig = HeadConfig()
+
+    @property
+    def trunk_strides(self) -> list[int]:
+        return [self.stride] if self.neck == "none" else [s for s in (4, 8, 16, 32) if s >= self.stride]

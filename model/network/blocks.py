@@ -1,0 +1,98 @@
+"""Layers with weights. Each weight is named `<layer>.<part>`, and those names are the stored format."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from model.ops.shapes import dims
+
+
+class Block(keras.layers.Layer):
+    """A layer that is complete once constructed, so that weights can be loaded before any call."""
+
+    def __init__(self, name: str, **kwargs: Any) -> None:
+        super().__init__(name=name, autocast=False, **kwargs)
+        self.built = True
+
+    def _weight(self, part: str, shape: tuple[int, ...], initializer: Any, trainable: bool = True) -> keras.Variable:
+        self.built = False
+        weight = self.add_weight(name=f"{self.name}.{part}", shape=shape, initializer=initializer, trainable=trainable)
+        self.built = True
+        return weight
+
+    def _cast(self, value: tf.Tensor | keras.Variable) -> tf.Tensor:
+        return tf.cast(tf.convert_to_tensor(value), self.compute_dtype)
+
+
+def _initializer(deviation: float | None) -> Any:
+    if deviation is None:
+        return keras.initializers.VarianceScaling(1.0, "fan_in", "uniform")
+    return keras.initializers.RandomNormal(stddev=deviation)
+
+
+class Conv(Block):
+    """A convolution padded equally on all sides. With `norm`, a frozen batch norm follows, as a scale and a bias."""
+
+    def __init__(
+        self,
+        name: str,
+        inputs: int,
+        outputs: int,
+        size: int = 1,
+        stride: int = 1,
+        *,
+        norm: bool = False,
+        deviation: float | None = None,
+    ) -> None:
+        super().__init__(name)
+        self.stride, self.margin = stride, size // 2
+        self.kernel = self._weight("kernel", (size, size, inputs, outputs), _initializer(deviation))
+        self.bias = self._weight("bias", (outputs,), "zeros", trainable=not norm)
+        self.scale = self._weight("scale", (outputs,), "ones", trainable=False) if norm else None
+        self.folded = not norm
+
+    def fold(self) -> None:
+        """Move the scale into the kernel, which saves inference a pass over every weight."""
+        if self.scale is not None:
+            self.kernel.assign(self.kernel * self.scale)
+            self.scale.assign(tf.ones_like(self.scale))
+            self.folded = True
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        kernel = self._cast(self.kernel) if self.folded else self._cast(self.kernel) * self._cast(self.scale)
+        margins = [[0, 0], [self.margin] * 2, [self.margin] * 2, [0, 0]]
+        # At stride 2 "SAME" pads one side only, which would shift every pretrained filter by a pixel.
+        padding = margins if self.stride > 1 and self.margin else "SAME"
+        return tf.nn.bias_add(tf.nn.conv2d(self._cast(x), kernel, self.stride, padding), self._cast(self.bias))
+
+
+class Dense(Block):
+    def __init__(self, name: str, inputs: int, outputs: int, deviation: float | None = None) -> None:
+        super().__init__(name)
+        self.kernel = self._weight("kernel", (inputs, outputs), _initializer(deviation))
+        self.bias = self._weight("bias", (outputs,), "zeros")
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.nn.bias_add(tf.matmul(self._cast(x), self._cast(self.kernel)), self._cast(self.bias))
+
+
+class GroupNorm(Block):
+    """Normalises each image by itself, so that its result does not depend on its batch."""
+
+    def __init__(self, name: str, channels: int, groups: int = 8) -> None:
+        super().__init__(name, dtype="float32")
+        self.groups = groups
+        self.gain = self._weight("gain", (channels,), "ones")
+        self.bias = self._weight("bias", (channels,), "zeros")
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        x = self._cast(x)
+        centred = x - self._group_mean(x)
+        return centred * (tf.math.rsqrt(self._group_mean(centred * centred) + 1e-5) * self.gain) + self.bias
+
+    def _group_mean(self, x: tf.Tensor) -> tf.Tensor:
+        """[B, H, W, C] -> [B, 1, 1, C]. Two plain reductions are much faster on a CPU than one over five axes."""
+        channels = dims(x)[3]
+        grouped = tf.reshape(tf.reduce_mean(x, [1, 2]), [-1, self.groups, channels // self.groups])
+        return tf.reshape(tf.reduce_mean(grouped, 2, keepdims=True) + tf.zeros_like(grouped), [-1, 1, 1, channels])

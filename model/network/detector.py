@@ -1,0 +1,73 @@
+"""Faster R-CNN: one class for every preset."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import tensorflow as tf
+
+from model.config import DetectorConfig
+from model.errors import UserError
+from model.network.blocks import Block, Conv
+from model.network.head import BoxHead, select
+from model.network.necks import NECKS
+from model.network.rpn import Rpn, propose
+from model.network.trunks import Trunk
+from model.ops.shapes import dims
+
+_IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
+_IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32) * 255
+
+
+class Detector(Block):
+    def __init__(self, config: DetectorConfig, classes: int) -> None:
+        super().__init__("detector")
+        self.config = config
+        self.trunk = Trunk(config)
+        self.neck = NECKS[config.neck](config, self.trunk.channels)
+        self.rpn = Rpn(config.rpn, self.neck.channels, config.stride)
+        self.head = BoxHead(config, self.neck.channels, self.neck.strides, classes)
+
+    def call(self, images: tf.Tensor, image_sizes: tf.Tensor) -> dict[str, tf.Tensor]:
+        """images uint8 [B, H, W, 3] and image_sizes int32 [B, 2] -> the serving signature's outputs."""
+        return self.detect(self.extract(images, image_sizes), image_sizes)
+
+    def extract(self, images: tf.Tensor, image_sizes: tf.Tensor) -> list[tf.Tensor]:
+        """The trunk's maps. Whatever lies outside each image's size counts as zero after normalisation."""
+        _, height, width, _ = dims(images)
+        rows = tf.range(height)[None, :, None] < image_sizes[:, 0, None, None]
+        columns = tf.range(width)[None, None] < image_sizes[:, 1, None, None]
+        pixels = (tf.cast(images, tf.float32) - _IMAGENET_MEAN) * (1 / _IMAGENET_DEVIATION)
+        pixels *= tf.cast(rows & columns, tf.float32)[..., None]
+        # The neck halves and doubles its maps, so sides must divide by the coarsest stride.
+        return list(self.trunk(tf.pad(pixels, [[0, 0], [0, -height % 32], [0, -width % 32], [0, 0]])))
+
+    def detect(self, features: list[tf.Tensor], image_sizes: tf.Tensor) -> dict[str, tf.Tensor]:
+        maps = self.neck(features)
+        proposals = propose(self.rpn(maps), image_sizes, self.config.rpn)
+        found = select(self.head(maps, proposals.boxes), proposals, image_sizes, self.config.head)
+        count = tf.reduce_sum(tf.cast(found.valid, tf.int32), 1)
+        return {"boxes": found.boxes, "scores": found.scores, "classes": found.classes, "count": count}
+
+    def fold(self) -> None:
+        """Prepare for inference only: frozen batch norms merge into their convolutions."""
+        for layer in self._flatten_layers():
+            if isinstance(layer, Conv):
+                layer.fold()
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {weight.name: weight.numpy() for weight in self.weights}
+
+    def load(self, state: Mapping[str, np.ndarray], *, partial: bool = False) -> None:
+        """Set weights by name. Unless `partial`, `state` must hold them all."""
+        weights = {weight.name: weight for weight in self.weights}
+        if not partial and (missing := sorted(weights.keys() - state.keys())):
+            raise UserError(f"The weights lack the tensor {missing[0]} ({len(missing)} missing in all).")
+        for name, value in state.items():
+            if name not in weights:
+                raise UserError(f"The weights hold the tensor {name}, which this detector does not have.")
+            if value.shape != tuple(weights[name].shape):
+                raise UserError(f"The tensor {name} has the shape {value.shape}, not {tuple(weights[name].shape)}.")
+            weights[name].assign(value.astype(np.float32, copy=False))
+
+    def weight_shapes(self) -> dict[str, tuple[int, ...]]:
+        return {weight.name: tuple(weight.shape) for weight in self.weights}

@@ -1,0 +1,64 @@
+"""From the trunk's maps to the maps that the RPN and the box head share."""
+
+import tensorflow as tf
+
+from model.config import DetectorConfig
+from model.network.blocks import Block, Conv, GroupNorm
+from model.ops.shapes import dims
+
+
+def _double_onto(coarse: tf.Tensor, fine: tf.Tensor) -> tf.Tensor:
+    """fine + coarse at twice its size. Written as a broadcast: XLA has no gradient for a nearest resize."""
+    batch, height, width, channels = dims(coarse)
+    quads = tf.reshape(fine, [batch * height, 2, width, 2, channels])
+    return tf.reshape(quads + tf.reshape(coarse, [batch * height, 1, width, 1, channels]), dims(fine))
+
+
+class FusedNeck(Block):
+    """Projects each map to a few channels and sums them at the finest stride."""
+
+    def __init__(self, config: DetectorConfig, inputs: list[int]) -> None:
+        super().__init__("neck")
+        self.channels, self.strides = config.neck_channels, [config.stride]
+        named = list(zip(config.trunk_strides, inputs, strict=True))
+        self.laterals = [Conv(f"neck.lateral{stride}", count, self.channels) for stride, count in named]
+        self.norms = [GroupNorm(f"neck.norm{stride}", self.channels) for stride, _ in named]
+        self.blend = Conv("neck.blend", self.channels, self.channels, 3)
+
+    def call(self, maps: list[tf.Tensor]) -> list[tf.Tensor]:
+        *finer, total = (norm(conv(x)) for x, conv, norm in zip(maps, self.laterals, self.norms, strict=True))
+        for level in reversed(finer):
+            total = _double_onto(total, level)
+        return [tf.nn.relu(self.blend(total))]
+
+
+class FeaturePyramid(Block):
+    """Lin et al. 2017. It gives one map more than `strides`: the coarsest, which only the RPN reads."""
+
+    def __init__(self, config: DetectorConfig, inputs: list[int]) -> None:
+        super().__init__("neck")
+        self.channels, self.strides = config.neck_channels, config.trunk_strides
+        width, norm = self.channels, config.frozen_norms
+        self.laterals = [
+            Conv(f"neck.lateral{s}", n, width, norm=norm) for s, n in zip(self.strides, inputs, strict=True)
+        ]
+        self.blends = [Conv(f"neck.blend{s}", width, width, 3, norm=norm) for s in self.strides]
+
+    def call(self, maps: list[tf.Tensor]) -> list[tf.Tensor]:
+        levels = [conv(x) for x, conv in zip(maps, self.laterals, strict=True)]
+        for index in reversed(range(len(levels) - 1)):
+            levels[index] = _double_onto(levels[index + 1], levels[index])
+        levels = [conv(x) for x, conv in zip(levels, self.blends, strict=True)]
+        return [*levels, levels[-1][:, ::2, ::2]]
+
+
+class NoNeck(Block):
+    def __init__(self, config: DetectorConfig, inputs: list[int]) -> None:
+        super().__init__("neck")
+        self.channels, self.strides = inputs[0], [config.stride]
+
+    def call(self, maps: list[tf.Tensor]) -> list[tf.Tensor]:
+        return [self._cast(level) for level in maps]
+
+
+NECKS = {"fused": FusedNeck, "fpn": FeaturePyramid, "none": NoNeck}

@@ -1,0 +1,61 @@
+"""Named detector configs, and the pretrained trunk that each starts from."""
+
+from dataclasses import dataclass, replace
+
+from model.config import DetectorConfig, HeadConfig, InputSpec, RpnConfig
+
+
+@dataclass(frozen=True)
+class HubFile:
+    repository: str
+    revision: str
+    sha256: str | None
+    prefix: str = ""  # of the trunk's tensors in the file
+    filename: str = "model.safetensors"
+
+
+@dataclass(frozen=True)
+class Preset:
+    config: DetectorConfig
+    trunk: HubFile | None  # None: the whole detector comes from a converted checkpoint
+
+
+DETR_TRUNK = HubFile(
+    "facebook/detr-resnet-50",
+    "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
+    "830f5e2eeaada8c8c8281779dcc8ab12833972eb8514ed0a35be6c1d4420ad81",
+    prefix="model.backbone.conv_encoder.model.",
+)
+_RESNET18 = HubFile(
+    "timm/resnet18.a1_in1k",
+    "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
+)
+_VGG16 = HubFile("timm/vgg16.tv_in1k", "main", None)
+
+_PAPER = DetectorConfig(
+    trunk="vgg16",
+    neck="none",
+    input=InputSpec(600, 1000, "tight"),
+    rpn=RpnConfig(anchor_sizes=((128, 256, 512),), candidates=6000, proposals=300),
+    head=HeadConfig(widths=(4096, 4096), candidates=2000, nms_iou=0.3),
+)
+_FPN = DetectorConfig(
+    neck="fpn",
+    stride=4,
+    neck_channels=256,
+    input=InputSpec(800, 1333, "tight"),
+    rpn=RpnConfig(anchor_sizes=((32,), (64,), (128,), (256,), (512,)), candidates=1000, proposals=1000),
+    head=HeadConfig(pool="align", widths=(1024, 1024), candidates=2000),
+)
+_FPN_V2 = replace(
+    _FPN, frozen_norms=True, rpn=replace(_FPN.rpn, depth=2), head=replace(_FPN.head, convolutions=4, widths=(1024,))
+)
+
+PRESETS = {
+    "default": Preset(DetectorConfig(), DETR_TRUNK),
+    "fast": Preset(DetectorConfig(trunk="resnet18"), _RESNET18),
+    "paper": Preset(_PAPER, _VGG16),
+    "resnet50-fpn": Preset(_FPN, None),
+    "resnet50-fpn-v2": Preset(_FPN_V2, None),
+}
