@@ -1,0 +1,40 @@
+"""`python -m model.bundled DIR`: build the default model as a version folder."""
+
+import argparse
+import shutil
+from pathlib import Path
+
+from model import bundled, pretrained, runtime, views
+from model.errors import UserError, run_command
+from model.files import scratch_name
+from model.presets import DETR_TRUNK
+from model.store.manifest import Description
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m model.bundled", description="Build the default model.")
+    parser.add_argument("folder", type=Path, metavar="DIR", help="a new folder, such as model-store/1")
+    folder: Path = parser.parse_args().folder
+    if folder.exists() and any(folder.iterdir()):
+        raise UserError(f"{folder} is not empty. Name a new folder.")
+    trunk_file = pretrained.fetch(DETR_TRUNK)
+
+    print("Building the SavedModel.", flush=True)
+    runtime.prepare()
+    from model.export import export
+    from model.network.detector import Detector
+
+    description = Description.model_validate_json(bundled.DESCRIPTION.read_bytes())
+    shapes = Detector(description.config, len(description.classes)).weight_shapes()
+    state = pretrained.trunk_state(trunk_file, DETR_TRUNK.prefix, shapes) | pretrained.read_safetensors(bundled.HEADS)
+    scratch = scratch_name(folder.absolute())
+    try:
+        export(state, description, views.decode_for(description.config.input, bundled.PHOTO.read_bytes()), scratch)
+        scratch.rename(folder)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+    print(f"Built {folder}.")
+
+
+if __name__ == "__main__":
+    run_command(main)

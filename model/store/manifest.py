@@ -1,0 +1,96 @@
+"""What a version says about itself, and the check that its files are whole."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from model.config import DetectorConfig, Shape
+from model.errors import UserError
+from model.files import sha256
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+WEIGHTS = "weights.safetensors"
+SELF_TEST_IMAGE = "self-test.png"
+_REQUIRED = ("saved_model.pb", SELF_TEST_IMAGE)
+
+Origin = Literal["trained", "converted", "bundled", "demo"]
+
+
+class BadVersionError(UserError):
+    pass
+
+
+class Expected(BaseModel):
+    """A detection on the self-test image."""
+
+    box: tuple[float, float, float, float]
+    score: float
+    class_index: int
+
+
+class Provenance(BaseModel, extra="allow"):
+    origin: Origin
+    preset: str
+
+
+class Description(BaseModel):
+    """The part of a manifest that is known before the export."""
+
+    classes: list[str] = Field(min_length=1)
+    config: DetectorConfig
+    threshold: float = Field(ge=0, le=1)
+    metrics: dict[str, Any] = {}
+    provenance: Provenance
+
+
+class Manifest(Description):
+    format: int
+    input_shapes: list[Shape] = Field(min_length=1)
+    self_test: list[Expected]
+    files: dict[str, str]  # path in the version -> SHA-256
+
+
+def read_manifest(folder: Path) -> Manifest:
+    try:
+        text = (folder / MANIFEST).read_bytes()
+        found = json.loads(text).get("format")
+    except FileNotFoundError:
+        raise BadVersionError(f"{MANIFEST} is missing: this is not a model version, or not all of one.") from None
+    except OSError as error:
+        raise BadVersionError(f"{MANIFEST} cannot be read: {error.strerror}.") from error
+    except (ValueError, AttributeError, RecursionError) as error:
+        raise BadVersionError(f"{MANIFEST} is truncated or not a JSON object ({error}).") from error
+    if isinstance(found, int) and found > FORMAT:
+        raise BadVersionError(
+            f"It has format {found}, and this release reads up to format {FORMAT}. Upgrade rcnn-serve."
+        )
+    try:
+        return Manifest.model_validate_json(text)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise BadVersionError(f"{MANIFEST}, {'.'.join(map(str, first['loc']))}: {first['msg']}.") from error
+
+
+def verify(folder: Path) -> Manifest:
+    """The manifest, once every file matches its checksum."""
+    manifest = read_manifest(folder)
+    for name in _REQUIRED:
+        if name not in manifest.files:
+            raise BadVersionError(f"{MANIFEST} has no checksum for {name}.")
+    for name, expected in manifest.files.items():
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            raise BadVersionError(f"{MANIFEST} lists {name}, which is outside the version.")
+        if not (folder / name).is_file():
+            raise BadVersionError(f"{name} is missing: the copy is not complete.")
+        try:
+            actual = sha256(folder / name)
+        except OSError as error:
+            raise BadVersionError(f"{name} cannot be read: {error.strerror}.") from error
+        if actual != expected:
+            raise BadVersionError(
+                f"{name} does not match its checksum: it is truncated, corrupt or still being copied."
+            )
+    return manifest
