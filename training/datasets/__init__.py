@@ -1,0 +1,1 @@
+"""From a folder of labelled images, in any common format, to checked samples. Start at `load.load`."""

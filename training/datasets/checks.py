@@ -1,0 +1,118 @@
+"""One entry against its image: is the image whole, which frame are the boxes in, and which are usable?"""
+
+import hashlib
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from model import images
+from training.datasets.records import Entry, Findings, Label
+
+_SLACK = 1.5  # pixels that a box may stick out without a remark: tools round differently
+
+
+class ImageFacts(NamedTuple):
+    digest: str
+    width: int
+    height: int
+    orientation: int
+
+
+def inspect(path: Path) -> ImageFacts | str:
+    """Decode the image, since headers do not show truncation. Returns the reason if that fails."""
+    try:
+        data = path.read_bytes()
+        picture = images.decode(data, scale=lambda width, height: 1 / 8)
+    except images.ImageError as error:
+        return str(error)
+    except OSError as error:
+        return f"cannot be read ({error.strerror})."
+    return ImageFacts(hashlib.sha256(data).hexdigest(), picture.width, picture.height, picture.orientation)
+
+
+def usable_labels(entry: Entry, facts: ImageFacts, findings: Findings) -> list[Label]:
+    """The entry's good boxes, in pixels of the upright image."""
+    written = np.array([label.box for label in entry.labels], np.float64).reshape(-1, 4)
+    sides = written[:, 2:] - written[:, :2]
+    limits = np.array([facts.width, facts.height] * 2)
+    boxes = _in_upright_pixels(written, entry, facts, findings)
+    kept: dict[tuple[object, ...], Label] = {}
+    for label, side, box, inside in zip(entry.labels, sides, boxes, boxes.clip(0, limits), strict=True):
+        what = f"the {label.name} box ({', '.join(f'{value:g}' for value in label.box)})"
+        identity = (label.name, label.kind, *inside)
+        if not label.name:
+            kind, message = "bad-box", "the box has no class name. It is skipped."
+        elif side.min() < 0:
+            kind, message = "flipped-box", f"{what} is flipped: a minimum exceeds its maximum. It is skipped."
+        elif side.min() == 0:
+            kind, message = "empty-box", f"{what} is empty: it has no area. It is skipped."
+        elif (inside[2:] <= inside[:2]).any():
+            kind, message = "outside-box", f"{what} lies outside the {facts.width}x{facts.height} image. It is skipped."
+        elif identity in kept:
+            kind, message = "repeated-box", f"{what} is given twice. The repeat is skipped."
+        else:
+            kept[identity] = label._replace(box=tuple(inside))
+            if np.abs(box - inside).max() <= _SLACK:
+                continue
+            kind, message = (
+                "clipped-box",
+                f"{what} reaches outside the {facts.width}x{facts.height} image. It is clipped.",
+            )
+        findings.add(kind, entry.source, label.line, message)
+    return list(kept.values())
+
+
+def _in_upright_pixels(boxes: np.ndarray, entry: Entry, facts: ImageFacts, findings: Findings) -> np.ndarray:
+    upright, turned = (facts.width, facts.height), (facts.height, facts.width)
+    if not len(boxes):
+        return boxes
+
+    def fits(size: tuple[float, float]) -> bool:
+        return bool((boxes <= np.tile(size, 2) + _SLACK).all())
+
+    def remark(kind: str, message: str) -> None:
+        findings.add(kind, entry.source, entry.line, message)
+
+    if facts.orientation > 1:
+        sideways = facts.orientation >= 5 and upright != turned
+        only_fits_turned = not entry.fractions and fits(turned) and not fits(upright)
+        # Some tools show the photo upright but note its stored size; then the boxes may only fit upright.
+        if sideways and (only_fits_turned or (entry.size == turned and fits(turned))):
+            remark(
+                "exif", f"was drawn on {entry.image} without its EXIF rotation. The boxes are turned with the image."
+            )
+            return _scaled(_turn(boxes / np.tile(turned, 2), facts.orientation), upright)
+        if not (sideways and entry.size == upright):
+            remark("exif", f"{entry.image} has an EXIF rotation. The boxes are taken as drawn on the upright image.")
+    if entry.fractions:
+        return _scaled(boxes, upright)
+    if boxes.max() <= 1 < min(upright) and (boxes % 1).any():
+        remark(
+            "fractions",
+            f"the coordinates for {entry.image} are all within 0 to 1, and are read as shares of its sides.",
+        )
+        return _scaled(boxes, upright)
+    if entry.size and entry.size != upright and not (facts.orientation >= 5 and entry.size == turned):
+        zoom = np.divide(upright, entry.size)
+        resized = fits(entry.size) and (abs(zoom[0] / zoom[1] - 1) < 0.02 or not fits(upright))
+        stated = f"states {entry.size[0]:g}x{entry.size[1]:g}, but {entry.image} is {facts.width}x{facts.height}."
+        if resized:
+            remark("size-mismatch", f"{stated} The image seems to have been resized, so the boxes are scaled with it.")
+            return _scaled(boxes, zoom)
+        remark("size-mismatch", f"{stated} The boxes are used as written.")
+    return boxes
+
+
+def _scaled(boxes: np.ndarray, factors: tuple[float, float] | np.ndarray) -> np.ndarray:
+    return np.asarray(boxes * np.tile(factors, 2))
+
+
+def _turn(shares: np.ndarray, orientation: int) -> np.ndarray:
+    """Boxes in shares of the stored image's sides -> shares of the upright one's, for orientations 5 to 8."""
+    xmin, ymin, xmax, ymax = shares[:, [1, 0, 3, 2]].T
+    if orientation in (6, 7):
+        xmin, xmax = 1 - xmax, 1 - xmin
+    if orientation in (7, 8):
+        ymin, ymax = 1 - ymax, 1 - ymin
+    return np.stack([xmin, ymin, xmax, ymax], 1)
