@@ -1,0 +1,48 @@
+"""A run's whole state in one safetensors file, so that one rename saves it."""
+
+import json
+from dataclasses import asdict, dataclass, field
+
+import numpy as np
+import safetensors.numpy
+
+from model.errors import UserError
+
+FORMAT = 1
+
+
+@dataclass
+class Progress:
+    step: int = 0  # updates done
+    seconds: float = 0.0  # spent on them
+    best_step: int = 0
+    best_score: float = -1.0
+    evaluations_since_best: int = 0
+    ended: str | None = None  # why the steps are over
+    # Sums since the last logged row: steps, images, seconds, seconds waited for input, gradient norm, four losses.
+    unlogged: list[float] = field(default_factory=lambda: [0.0] * 9)
+
+
+@dataclass
+class Checkpoint:
+    progress: Progress
+    tensors: dict[str, np.ndarray]  # "<slot>/<weight>"; the slot "best" holds the average at the best step
+
+    def to_bytes(self) -> bytes:
+        return safetensors.numpy.save(
+            self.tensors, {"format": str(FORMAT), "progress": json.dumps(asdict(self.progress))}
+        )
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "Checkpoint":
+        try:
+            tensors = safetensors.numpy.load(content)
+            metadata = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"]
+            if int(metadata["format"]) > FORMAT:
+                raise UserError(f"its checkpoint has format {metadata['format']}, which needs a newer release")
+            return cls(Progress(**json.loads(metadata["progress"])), tensors)
+        except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
+            raise UserError(f"its checkpoint is damaged ({error})") from error
+
+    def slot(self, name: str) -> dict[str, np.ndarray]:
+        return {key.partition("/")[2]: value for key, value in self.tensors.items() if key.startswith(f"{name}/")}

@@ -1,0 +1,88 @@
+"""The devices and processes that train together."""
+
+import json
+import os
+
+import numpy as np
+import tensorflow as tf
+
+from model.errors import UserError
+
+
+class Cluster:
+    """Create it before any other TensorFlow work. The chief alone evaluates and writes."""
+
+    def __init__(self, device: str) -> None:
+        if device == "cpu":
+            tf.config.set_visible_devices([], "GPU")
+        gpus = tf.config.get_visible_devices("GPU")
+        if device == "gpu" and not gpus:
+            raise UserError("--device gpu, but TensorFlow sees no GPU. Check the driver, and install the [gpu] extra.")
+        self.on_gpu = bool(gpus)
+        # bfloat16 has float32's range, so it needs no loss scaling. GPUs before Ampere lack it.
+        self.has_bfloat16 = self.on_gpu and all(
+            tf.config.experimental.get_device_details(gpu).get("compute_capability", (0, 0)) >= (8, 0) for gpu in gpus
+        )
+        self.workers, self.index = _place_in_job()
+        if self.workers > 1:
+            self.strategy = tf.distribute.MultiWorkerMirroredStrategy()
+        elif len(devices := tf.config.list_logical_devices("GPU" if gpus else "CPU")) > 1:
+            self.strategy = tf.distribute.MirroredStrategy(devices)
+        else:
+            self.strategy = tf.distribute.get_strategy()
+        self._sum = tf.function(self._sum_over_replicas, autograph=False, reduce_retracing=True)
+
+    @property
+    def is_chief(self) -> bool:
+        return self.index == 0
+
+    def __str__(self) -> str:
+        count = self.strategy.num_replicas_in_sync
+        devices = f"{count} {'GPU' if self.on_gpu else 'CPU'}{'s' if count > 1 else ''}"
+        return f"{devices} on {self.workers} workers" if self.workers > 1 else devices
+
+    def anyone(self, *flags: bool) -> list[bool]:
+        """For each flag, whether any worker raised it. Every worker must call this at the same point."""
+        return [bool(total) for total in self._add_up(np.array(flags, np.int64))]
+
+    def from_chief(self, content: bytes) -> bytes:
+        """The chief's `content`, on every worker, so that they need no shared disk."""
+        if self.workers == 1:
+            return content
+        length = int(self._add_up(np.array([len(content) if self.is_chief else 0], np.int64))[0])
+        words = np.zeros(length // 8 + 1, np.int64)
+        if self.is_chief:
+            words.view(np.uint8)[:length] = np.frombuffer(content, np.uint8)
+        return self._add_up(words).tobytes()[:length]
+
+    def _add_up(self, values: np.ndarray) -> np.ndarray:
+        return values if self.workers == 1 else np.asarray(self._sum(tf.constant(values)))
+
+    def _sum_over_replicas(self, values: tf.Tensor) -> tf.Tensor:
+        local = self.strategy.num_replicas_in_sync // self.workers
+
+        @tf.autograph.experimental.do_not_convert
+        def contribute() -> tf.Tensor:
+            context = tf.distribute.get_replica_context()
+            is_workers_first = tf.equal(context.replica_id_in_sync_group % local, 0)
+            return context.all_reduce("SUM", values * tf.cast(is_workers_first, tf.int64))
+
+        return self.strategy.experimental_local_results(self.strategy.run(contribute))[0]
+
+
+def _place_in_job() -> tuple[int, int]:
+    """How many workers TF_CONFIG lists, and which of them this is."""
+    try:
+        config = json.loads(os.environ.get("TF_CONFIG") or "{}")
+        if not config:
+            return 1, 0
+        chiefs, workers = (len(config["cluster"].get(kind, [])) for kind in ("chief", "worker"))
+        index = int(config["task"]["index"]) + (chiefs if config["task"]["type"] == "worker" else 0)
+        if not 0 <= index < chiefs + workers:
+            raise ValueError(f"task {index} is not in the cluster")
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise UserError(
+            f"TF_CONFIG is not usable ({error!r}). It should look like "
+            '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}.'
+        ) from error
+    return chiefs + workers, index

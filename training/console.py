@@ -1,0 +1,75 @@
+"""What the commands print. Users' text is never read as markup or as terminal codes."""
+
+import time
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Table
+from rich.text import Text
+
+from model.errors import printable
+
+_PLAIN_LINE_SECONDS = 15
+
+console = Console(markup=False, highlight=False, emoji=False)
+
+
+def say(message: str) -> None:
+    console.print("\n".join(map(printable, message.split("\n"))), soft_wrap=True)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for index, name in enumerate(header):
+        table.add_column(name, justify="right" if index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
+    console.print(table)
+
+
+def score_text(score: float | None) -> str:
+    return "n/a" if score is None else f"{score:.3f}"
+
+
+def duration(seconds: float) -> str:
+    return f"{int(seconds) // 60}m{int(seconds) % 60:02}s"
+
+
+class Bar:
+    """A progress bar on a terminal, and a plain line now and then elsewhere."""
+
+    def __init__(self, title: str, total: int, done: int = 0) -> None:
+        self._title, self._total, self._first, self._done = title, total, done, done
+        self._started = self._printed = time.monotonic()
+        self._bar = Progress(
+            TextColumn(title),
+            BarColumn(bar_width=16),
+            MofNCompleteColumn(),
+            TimeRemainingColumn(compact=True),
+            TextColumn("{task.description}", markup=False),
+            console=console,
+            refresh_per_second=2,
+        )
+        self._task = self._bar.add_task("", total=total, completed=done)
+
+    def __enter__(self) -> Self:
+        if console.is_terminal:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if console.is_terminal:
+            self._bar.stop()
+
+    def advance(self, detail: str = "") -> None:
+        self._done += 1
+        now = time.monotonic()
+        if console.is_terminal:
+            self._bar.update(self._task, completed=self._done, description=detail)
+        elif now - self._printed >= _PLAIN_LINE_SECONDS or self._done == self._total:
+            self._printed = now
+            left = (now - self._started) / (self._done - self._first) * (self._total - self._done)
+            say(f"{self._title} {self._done}/{self._total}, {duration(left)} left  {detail}".rstrip())

@@ -1,0 +1,70 @@
+"""How each preset is trained, and the learning rate at each step."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Sampling:
+    anchors: int = 256  # for each image; up to half are objects
+    regions: int = 64
+    object_share: float = 0.25  # of the regions, at most
+    proposals: int = 300  # that the regions are drawn from
+    candidates: int = 600  # anchors per map that enter NMS
+    even: bool = False  # draw positives evenly from the objects, not from their candidates
+    inside_only: bool = False  # ignore anchors that cross the image's edge
+
+
+@dataclass(frozen=True)
+class Recipe:
+    optimizer: Literal["adamw", "sgd"] = "adamw"
+    learning_rate: float = 1e-3
+    weight_decay: float = 0.05
+    batch_size: int = 4  # over all devices
+    warmup: float = 0.05  # of the steps
+    drops: tuple[float, ...] = ()  # shares of the run at which the rate falls tenfold; none: cosine decay
+    clip: float = 10.0  # the gradient's greatest norm
+    trunk_from: int | None = None  # the stride of the first trunk stage that trains; None: frozen
+    trunk_rate: float = 1.0  # the trunk's share of the learning rate
+    flip: bool = True
+    sampling: Sampling = Sampling()
+    epochs: int = 0  # 0: follow the dataset's size
+
+    def rate(self, step: int, steps: int) -> float:
+        """For the update that follows `step` finished ones."""
+        warmup = max(1, round(self.warmup * steps))
+        if step < warmup:
+            return self.learning_rate * (step + 1) / warmup
+        if self.drops:
+            return self.learning_rate * 0.1 ** sum(step >= drop * steps for drop in self.drops)
+        return self.learning_rate * (0.01 + 0.99 * (1 + math.cos(math.pi * (step - warmup) / (steps - warmup))) / 2)
+
+
+# Ren et al.: one image a step, 60,000 steps at 0.001 and 20,000 at 0.0001, which is 16 passes over VOC07.
+_PAPER = Recipe(
+    "sgd", 1e-3, 5e-4, batch_size=1, warmup=0, drops=(0.75,), trunk_from=4, epochs=16,
+    sampling=Sampling(regions=128, proposals=2000, candidates=12000, inside_only=True),
+)  # fmt: skip
+# torchvision's reference training, with its rate of 0.02 scaled from 16 images a step to 2.
+_TORCHVISION = Recipe(
+    "sgd", 2.5e-3, 1e-4, batch_size=2, drops=(16 / 26, 22 / 26), trunk_from=8,
+    sampling=Sampling(regions=512, proposals=2000, candidates=2000),
+)  # fmt: skip
+
+RECIPES = {
+    "default": Recipe(),
+    "fast": Recipe(trunk_from=16, trunk_rate=0.2),
+    "paper": _PAPER,
+    "resnet50-fpn": _TORCHVISION,
+    "resnet50-fpn-v2": _TORCHVISION,
+}
+
+
+def unfrozen(recipe: Recipe) -> Recipe:
+    return recipe if recipe.trunk_from else replace(recipe, trunk_from=16, trunk_rate=0.02)
+
+
+def default_epochs(examples: int) -> int:
+    """More passes over less data: 30 over 200 images, 11 over 4,000."""
+    return min(max(round(30 * (200 / examples) ** (1 / 3)), 6), 100)

@@ -1,0 +1,82 @@
+"""`python -m training.run`: train a Faster R-CNN on a folder of labelled images, and publish it."""
+
+import argparse
+import os
+import sys
+import time
+import traceback
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from model import runtime
+from model.errors import UserError, run_command
+from training import options
+
+
+def main() -> None:
+    started = time.monotonic()
+    arguments = options.run_parser().parse_args()
+    options.require_train_extra()
+    runtime.prepare()
+
+    from training import audit
+    from training.console import console
+    from training.datasets.load import load
+
+    is_demo = arguments.data is None and not (Path("data").is_dir() and any(Path("data").glob("[!.]*")))
+    data = _prepare_demo(arguments) if is_demo else arguments.data or Path("data")
+    dataset = load(data, arguments.format, arguments.unlabelled == "background")
+    if obstacle := audit.obstacle(dataset):
+        audit.show(dataset, every_problem=False)
+        raise UserError(obstacle)
+
+    import tensorflow as tf
+
+    from training.cluster import Cluster
+    from training.job import Job
+
+    def part(kind: Any) -> Any:
+        return kind(**{field.name: getattr(arguments, field.name) for field in fields(kind)})
+
+    tf.get_logger().setLevel("ERROR")
+    cluster = Cluster(arguments.device)
+    console.quiet = not cluster.is_chief
+    try:
+        Job(
+            dataset, part(options.Choices), part(options.Output), part(options.Machine), cluster, started, is_demo
+        ).run()
+    except tf.errors.ResourceExhaustedError as error:
+        raise UserError(
+            f"Out of memory or disk space: {error.message[:300]}\nLower --batch-size or --image-size."
+        ) from error
+    except tf.errors.OpError as error:
+        if cluster.workers == 1:
+            raise
+        raise UserError(f"Lost another worker: {error.message[:300]}\nStart them all again to resume.") from error
+
+
+def _prepare_demo(arguments: argparse.Namespace) -> Path:
+    from training import demo
+    from training.console import say
+
+    say("No --data, and no ./data folder: this is a demo on generated shapes. It takes about two minutes.")
+    folder = runtime.cache_folder() / "shapes"
+    demo.generate(folder)
+    arguments.image_size = arguments.image_size or 320
+    arguments.epochs = arguments.epochs or 8
+    return folder
+
+
+if __name__ == "__main__":
+    # An orderly exit would wait for TensorFlow's threads, which may hang on a stuck disk or a lost worker.
+    status = 1
+    try:
+        run_command(main)
+    except SystemExit as request:
+        status = int(request.code or 0)
+    except BaseException:
+        traceback.print_exc()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
