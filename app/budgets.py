@@ -1,0 +1,57 @@
+"""Limits that all requests share: the queue, the memory of request bodies, and that of decoded pixels."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable, Iterator
+
+from app.errors import ServiceError
+
+
+class Allowance:
+    """A request that would exceed it is refused. One request counts for `largest_claim` at most."""
+
+    def __init__(self, limit: int, refusal: str, largest_claim: int | None = None) -> None:
+        self.used = 0
+        self._limit, self._refusal, self._largest = limit, refusal, largest_claim or limit
+
+    def check(self, amount: int = 1) -> None:
+        if self.used + amount > self._limit:
+            raise ServiceError(503, self._refusal)
+
+    @contextlib.contextmanager
+    def claim(self) -> Iterator[Callable[[int], None]]:
+        """Yields a function that raises this request's claim to a new total."""
+        held = 0
+
+        def grow_to(total: int) -> None:
+            nonlocal held
+            if (more := min(total, self._largest) - held) > 0:
+                self.check(more)
+                self.used += more
+                held += more
+
+        try:
+            yield grow_to
+        finally:
+            self.used -= held
+
+
+class Reservoir:
+    """Callers wait for their share. None gets more than three quarters, so small ones can pass a large one."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit, self._used = limit, 0
+        self._released = asyncio.Event()
+
+    @contextlib.asynccontextmanager
+    async def hold(self, amount: int) -> AsyncIterator[None]:
+        amount = min(amount, self._limit * 3 // 4)
+        while self._used + amount > self._limit:
+            self._released.clear()
+            await self._released.wait()
+        self._used += amount
+        try:
+            yield
+        finally:
+            self._used -= amount
+            self._released.set()

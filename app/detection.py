@@ -1,0 +1,135 @@
+"""The one path from image files to detections, behind every route."""
+
+import asyncio
+import contextlib
+from collections.abc import Coroutine, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from app import metrics
+from app.errors import ServiceError
+from app.intake import Ticket
+from app.uploads import Upload
+from model import drawing, images, views
+from model.store.manifest import Manifest
+from model.views import Found, View
+
+T = TypeVar("T")
+
+_BYTES_PER_PIXEL = 8  # Pillow's four, and as many again for a converted or rotated copy
+
+
+@dataclass(frozen=True)
+class Filter:
+    threshold: float | None = None
+    max_detections: int | None = None
+    labels: Sequence[str] = ()  # each a class name, or several with commas between
+
+    def classes(self, manifest: Manifest) -> list[int]:
+        known = manifest.classes
+        names = [n for text in self.labels for n in ([text] if text in known else map(str.strip, text.split(","))) if n]
+        if unknown := [name for name in names if name not in known]:
+            raise ServiceError(422, f"labels: this model has no class {unknown[0]!r}. It has: {', '.join(known)}.")
+        return [known.index(name) for name in names or known]
+
+    def apply(self, found: Found, manifest: Manifest) -> Found:
+        threshold = manifest.threshold if self.threshold is None else self.threshold
+        wanted = (found.scores >= threshold) & np.isin(found.classes, self.classes(manifest))
+        return found.select(np.flatnonzero(wanted)[: self.max_detections])
+
+
+class Outcome(NamedTuple):
+    name: str
+    width: int
+    height: int
+    found: Found
+
+
+async def detect(ticket: Ticket, uploads: Sequence[Upload], wanted: Filter) -> list[Outcome]:
+    manifest = ticket.runner.manifest
+    wanted.classes(manifest)  # so that a misspelt label costs no inference
+    ticket.claim_queue(len(uploads))
+    opened = await ticket.in_pool(lambda: [_open(ticket, upload) for upload in uploads])
+    ticket.add_tiles(len(uploads), sum(tiles for _, _, tiles in opened))
+    # Only so many of one request's views wait at a time, so that other requests get in between.
+    turns = asyncio.Semaphore(2 * ticket.runner.max_batch)
+
+    async def infer(picture: images.Picture, view: View) -> Found:
+        async with turns:
+            return await ticket.runner.infer(await ticket.in_pool(views.render, picture, view), view.size)
+
+    async def one(name: str, photo: images.Photo, pixel_count: int) -> Outcome:
+        spec = manifest.config.input
+        async with ticket.pixels.hold(pixel_count * _BYTES_PER_PIXEL):
+            picture = await ticket.in_pool(_decode, name, photo)
+            plan = views.plan(spec, picture.width, picture.height)
+            if len(plan) > 1:
+                results = await _all(infer(picture, view) for view in plan)
+            else:  # its full-size pixels need not wait for the model
+                pixels = await ticket.in_pool(views.render, picture, plan[0])
+            width, height = picture.width, picture.height
+            picture.pixels.close()
+        if len(plan) > 1:
+            found = await ticket.in_pool(views.merge, spec, plan, results)
+        else:
+            async with turns:
+                found = views.merge(spec, plan, [await ticket.runner.infer(pixels, plan[0].size)])
+        return Outcome(name, width, height, wanted.apply(found, manifest))
+
+    return await _all(one(upload.name, photo, count) for upload, (photo, count, _) in zip(uploads, opened, strict=True))
+
+
+async def annotate(ticket: Ticket, upload: Upload, wanted: Filter) -> bytes:
+    """The image at full size as a JPEG, with its detections drawn."""
+    (outcome,) = await detect(ticket, [upload], wanted)
+    if max(outcome.width, outcome.height) > 65_500:
+        raise ServiceError(413, f"{upload.name} is too long for a JPEG, which has 65,500 pixels a side at most.")
+    classes = ticket.runner.manifest.classes
+    marks = [
+        drawing.Mark(box, f"{classes[index]} {score:.2f}", drawing.class_colour(index))
+        for box, score, index in zip(*outcome.found.select(slice(None, None, -1)), strict=True)
+    ]
+    pixel_count = outcome.width * outcome.height
+    async with ticket.pixels.hold(pixel_count * _BYTES_PER_PIXEL):
+        return await ticket.in_pool(
+            lambda: drawing.to_jpeg(drawing.draw(images.decode(upload.data, None, pixel_count), marks))
+        )
+
+
+def _open(ticket: Ticket, upload: Upload) -> tuple[images.Photo, int, int]:
+    """The checked header, how many pixels decoding will give, and how many tiles."""
+    spec = ticket.runner.manifest.config.input
+    with _naming(upload.name):
+        photo = images.Photo(upload.data, int(ticket.settings.max_megapixels * 1e6))
+        return photo, photo.reduce(partial(views.finest_scale, spec)), len(views.plan(spec, *photo.stored_size)) - 1
+
+
+def _decode(name: str, photo: images.Photo) -> images.Picture:
+    with _naming(name), metrics.DECODE_SECONDS.time():
+        return photo.decode()
+
+
+@contextlib.contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except images.ImageError as error:
+        status = {images.ImageTooLargeError: 413, images.UnsupportedImageError: 415}.get(type(error), 400)
+        raise ServiceError(status, f"{name} {error}") from None
+    except MemoryError:
+        raise ServiceError(
+            503, f"There is not enough memory to decode {name} now. Try again, or scale it down."
+        ) from None
+
+
+async def _all(jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """In order. The first failure cancels the rest."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(job) for job in jobs]
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+    return [task.result() for task in tasks]

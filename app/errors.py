@@ -1,0 +1,20 @@
+"""Errors that carry their HTTP status."""
+
+from fastapi.responses import JSONResponse
+
+
+class ServiceError(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+    def response(self) -> JSONResponse:
+        headers = {503: {"Retry-After": "1"}, 401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}}
+        return JSONResponse(
+            {"error": str(self).encode(errors="replace").decode()}, self.status, headers.get(self.status)
+        )
+
+
+def client_left() -> ServiceError:
+    """Nobody reads the reply; the status, which is nginx's, is for the metrics."""
+    return ServiceError(499, "The client closed the connection.")

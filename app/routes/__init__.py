@@ -1,0 +1,1 @@
+"""HTTP routes: thin adapters over `app.detection` and `app.switcher`."""

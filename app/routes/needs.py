@@ -1,0 +1,52 @@
+"""What routes depend on: the service's parts, and credentials."""
+
+import hashlib
+import hmac
+from typing import Annotated
+
+from fastapi import Depends, Request, Security
+from fastapi.security import APIKeyHeader, HTTPAuthorizationCredentials, HTTPBearer
+from pydantic import SecretStr
+
+from app.errors import ServiceError
+from app.intake import Intake
+from app.switcher import Switcher
+
+_Bearer = Annotated[HTTPAuthorizationCredentials | None, Security(HTTPBearer(auto_error=False))]
+_KeyHeader = Annotated[str | None, Security(APIKeyHeader(name="X-API-Key", auto_error=False))]
+
+
+async def _switcher(request: Request) -> Switcher:
+    switcher: Switcher = request.app.state.switcher
+    return switcher
+
+
+async def _intake(request: Request) -> Intake:
+    intake: Intake = request.app.state.intake
+    return intake
+
+
+TheSwitcher = Annotated[Switcher, Depends(_switcher)]
+TheIntake = Annotated[Intake, Depends(_intake)]
+
+
+def _matches(given: str | None, secret: SecretStr) -> bool:
+    """Compares digests, so that the time taken tells neither the secret's content nor its length."""
+    offered, expected = (given or "").encode("latin-1"), secret.get_secret_value().strip().encode()
+    return hmac.compare_digest(hashlib.sha256(offered).digest(), hashlib.sha256(expected).digest()) and bool(given)
+
+
+async def api_key(request: Request, bearer: _Bearer, header: _KeyHeader) -> None:
+    secret = request.app.state.settings.api_key
+    if secret and not (_matches(bearer.credentials if bearer else None, secret) | _matches(header, secret)):
+        raise ServiceError(
+            401, "The API key is missing or wrong. Send it as `Authorization: Bearer KEY` or `X-API-Key: KEY`."
+        )
+
+
+async def admin_token(request: Request, bearer: _Bearer) -> None:
+    secret = request.app.state.settings.admin_token
+    if not secret:
+        raise ServiceError(403, "This route is off. Set DETECTOR_ADMIN_TOKEN, or use `python -m model.store pin`.")
+    if not _matches(bearer.credentials if bearer else None, secret):
+        raise ServiceError(401, "The admin token is missing or wrong. Send it as `Authorization: Bearer TOKEN`.")

@@ -1,0 +1,73 @@
+"""Routes for operators: versions, probes and metrics."""
+
+import asyncio
+
+from fastapi import APIRouter, Depends, Request, Response
+from prometheus_client import generate_latest
+from pydantic import ValidationError
+
+from app.errors import ServiceError
+from app.routes.needs import TheIntake, TheSwitcher, admin_token, api_key
+from app.schemas import Live, Models, Pin, Ready, errors
+from model.errors import UserError
+from model.store.manifest import BadVersionError
+
+router = APIRouter(tags=["operate"])
+
+
+@router.get("/models", dependencies=[Depends(api_key)], responses=errors(401))
+async def models(switcher: TheSwitcher) -> Models:
+    """Every version in the store, and why any was refused."""
+    return switcher.describe()
+
+
+@router.put(
+    "/models/active",
+    dependencies=[Depends(admin_token)],
+    responses=errors(401, 403, 404, 408, 409, 413, 422),
+    # Read by hand, so that the token is checked before the body is, and a stalled body times out.
+    openapi_extra={
+        "requestBody": {"required": True, "content": {"application/json": {"schema": Pin.model_json_schema()}}}
+    },
+)
+async def set_active(request: Request, switcher: TheSwitcher, intake: TheIntake) -> Models:
+    """Pin a version, or follow the newest again. Every replica follows; `active` changes once the version is loaded."""
+    try:
+        version = Pin.model_validate_json(await intake.read_small(request)).version
+    except ValidationError:
+        raise ServiceError(422, 'The body must be {"version": 2} or {"version": "latest"}.') from None
+    try:
+        if version == "latest":
+            await asyncio.to_thread(switcher.store.unpin)
+        else:
+            known = [v for v in switcher.describe().versions if v.version == version and v.status == "refused"]
+            if known:
+                raise BadVersionError(f"Version {version} cannot be pinned. {known[0].error}")
+            await asyncio.to_thread(switcher.store.pin, version)
+    except UserError as error:
+        raise ServiceError(409 if isinstance(error, BadVersionError) else 404, str(error)) from None
+    except OSError as error:
+        raise ServiceError(
+            409,
+            f"The pin cannot be written: {error.strerror}. Run `python -m model.store pin` where it can.",
+        ) from None
+    await switcher.refresh()
+    return switcher.describe()
+
+
+@router.get("/healthz")
+async def healthz() -> Live:
+    """Whether the process answers."""
+    return Live()
+
+
+@router.get("/readyz", responses=errors(503))
+async def readyz(switcher: TheSwitcher) -> Ready:
+    """Whether a version is loaded and warm."""
+    return Ready(model_version=switcher.ready().version)
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+async def prometheus() -> Response:
+    """Metrics in Prometheus's text format."""
+    return Response(generate_latest(), media_type="text/plain; version=0.0.4; charset=utf-8")

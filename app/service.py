@@ -1,0 +1,81 @@
+"""Assembling the FastAPI application."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from importlib import metadata
+from pathlib import Path
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+
+from app.errors import ServiceError
+from app.gateway import Gateway
+from app.intake import Intake
+from app.routes import detect, open_inference, operate
+from app.settings import Settings
+from app.switcher import Switcher
+
+_STATIC = Path(__file__).with_name("static")
+_PAGE_POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'"
+
+
+def create_app(settings: Settings) -> FastAPI:
+    @contextlib.asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        # Nothing here waits for a model: uvicorn listens only once start-up has finished.
+        app.state.settings, app.state.switcher = settings, Switcher(settings)
+        app.state.intake = Intake(settings, app.state.switcher)
+        app.state.switcher.start()
+        yield
+        await app.state.switcher.stop()
+
+    app: FastAPI = FastAPIOffline(
+        title="rcnn-serve",
+        summary="Faster R-CNN object detection",
+        version=_version(),
+        lifespan=lifespan,
+        redoc_url=None,
+    )
+    for module in (detect, operate, open_inference):
+        app.include_router(module.router)
+    app.add_api_route("/", _page, include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=_STATIC))
+    for kind in (ServiceError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _error_reply)
+    if origins := [origin.strip() for origin in settings.cors_origins.split(",") if origin.strip()]:
+        exposed = ["X-Request-ID", "X-Model-Version", "Retry-After"]
+        app.add_middleware(
+            CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"], expose_headers=exposed
+        )
+    app.add_middleware(Gateway)
+    return app
+
+
+def _version() -> str:
+    try:
+        return metadata.version("rcnn-serve")
+    except metadata.PackageNotFoundError:  # run from a checkout that was never installed
+        return "0+unknown"
+
+
+async def _page() -> Response:
+    return FileResponse(_STATIC / "index.html", headers={"Content-Security-Policy": _PAGE_POLICY})
+
+
+async def _error_reply(request: Request, error: Exception) -> Response:
+    if isinstance(error, ServiceError):
+        return error.response()
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        return ServiceError(422, f"{first['loc'][-1]}: {first['msg']}.").response()
+    assert isinstance(error, HTTPException)
+    response = ServiceError(
+        error.status_code, f"{error.detail}: {request.method} {request.scope['path']}. See /docs."
+    ).response()
+    response.headers.update(error.headers or {})
+    return response

@@ -1,0 +1,136 @@
+"""The Open Inference Protocol's request and reply bodies, with Triton's binary extension."""
+
+import json
+import math
+import struct
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, Field, ValidationError
+
+from app import uploads
+from app.detection import Outcome
+from app.errors import ServiceError
+from app.uploads import Upload
+
+HEADER_LENGTH = "Inference-Header-Content-Length"
+INPUTS = [{"name": "images", "datatype": "BYTES", "shape": [-1]}]
+OUTPUTS: list[dict[str, Any]] = [
+    {"name": "boxes", "datatype": "FP32", "shape": [-1, -1, 4]},
+    {"name": "scores", "datatype": "FP32", "shape": [-1, -1]},
+    {"name": "classes", "datatype": "INT32", "shape": [-1, -1]},
+    {"name": "labels", "datatype": "BYTES", "shape": [-1, -1]},
+    {"name": "count", "datatype": "INT32", "shape": [-1]},
+]
+_LENGTH = struct.Struct("<I")
+
+
+class _InputParameters(BaseModel):
+    binary_data_size: int | None = Field(None, ge=0)
+
+
+class _Input(BaseModel):
+    name: str
+    shape: list[int] = Field(max_length=2)
+    datatype: Literal["BYTES"] = Field(description="Each element is an image file; in JSON, as base64")
+    parameters: _InputParameters | None = None
+    data: list[str] | list[list[str]] | None = None
+
+
+class _OutputParameters(BaseModel):
+    binary_data: bool | None = None
+
+
+class _Output(BaseModel):
+    name: Literal["boxes", "scores", "classes", "labels", "count"]
+    parameters: _OutputParameters | None = None
+
+
+class _Parameters(BaseModel):
+    threshold: float | None = Field(None, ge=0, le=1)
+    max_detections: int | None = Field(None, ge=1)
+    labels: str = ""
+    binary_data_output: bool = False
+
+
+class InferRequest(BaseModel):
+    id: str | None = None
+    parameters: _Parameters | None = None
+    inputs: list[_Input] = Field(min_length=1, max_length=1)
+    outputs: list[_Output] | None = None
+
+    @property
+    def options(self) -> _Parameters:
+        return self.parameters or _Parameters.model_validate({})
+
+
+def read_request(body: bytes, header_length: str | None, max_images: int) -> tuple[InferRequest, list[Upload]]:
+    if header_length is not None and not (
+        header_length.isdecimal() and len(header_length) < 16 and int(header_length) <= len(body)
+    ):
+        raise ServiceError(400, f"{HEADER_LENGTH} must be a number of bytes within the body.")
+    end = len(body) if header_length is None else int(header_length)
+    try:
+        request = InferRequest.model_validate(uploads.load_json(body[:end]))
+    except ValidationError as error:
+        first = error.errors()[-1]
+        where = ".".join(map(str, first["loc"])) or "the body"
+        raise ServiceError(400, f"{where}: {first['msg']}. The model takes one BYTES input of image files.") from None
+    (tensor,) = request.inputs
+    count = math.prod(tensor.shape)
+    uploads.check_count(max(count, 0), max_images)
+    if tensor.parameters and tensor.parameters.binary_data_size is not None:
+        if tensor.parameters.binary_data_size != len(body) - end:
+            raise ServiceError(
+                400,
+                f"binary_data_size is {tensor.parameters.binary_data_size}, but {len(body) - end} bytes follow.",
+            )
+        return request, _split(body, end, count, tensor.name)
+    texts = [text for row in tensor.data or [] for text in (row if isinstance(row, list) else [row])]
+    if len(texts) != count:
+        raise ServiceError(400, f"{tensor.name} has the shape {tensor.shape}, but {len(texts)} elements.")
+    return request, [uploads.from_base64(f"{tensor.name}[{index}]", text) for index, text in enumerate(texts)]
+
+
+def _split(body: bytes, position: int, count: int, name: str) -> list[Upload]:
+    files = []
+    for index in range(count):
+        start = position + _LENGTH.size
+        position = start + int.from_bytes(body[position:start], "little")
+        files.append(Upload(f"{name}[{index}]", body[start:position]))
+    if position != len(body):
+        raise ServiceError(400, f"The binary data of {name} is not {count} files, each after its length in 4 bytes.")
+    return files
+
+
+def write_reply(
+    request: InferRequest, outcomes: Sequence[Outcome], classes: Sequence[str], identity: dict[str, str]
+) -> tuple[bytes, bytes | None]:
+    """The JSON, and what follows it if any output is binary. Rows are padded to the longest."""
+    count = np.array([len(outcome.found.scores) for outcome in outcomes], "<i4")
+    shape = len(outcomes), count.max()
+    boxes, scores, indices = np.zeros((*shape, 4), "<f4"), np.zeros(shape, "<f4"), np.full(shape, -1, "<i4")
+    for row, outcome in enumerate(outcomes):
+        boxes[row, : count[row]], scores[row, : count[row]], indices[row, : count[row]] = outcome.found
+    labels = np.array([*classes, ""], object)[indices]
+    arrays = {"boxes": boxes, "scores": scores, "classes": indices, "labels": labels, "count": count}
+    datatypes = {output["name"]: output["datatype"] for output in OUTPUTS}
+
+    outputs, blobs = [], []
+    for wanted in request.outputs or [_Output.model_validate({"name": name}) for name in arrays]:
+        array = arrays[wanted.name]
+        output: dict[str, Any] = {"name": wanted.name, "datatype": datatypes[wanted.name], "shape": array.shape}
+        binary = wanted.parameters.binary_data if wanted.parameters else None
+        if request.options.binary_data_output if binary is None else binary:
+            blobs.append(_pack_texts(array) if wanted.name == "labels" else array.tobytes())
+            output["parameters"] = {"binary_data_size": len(blobs[-1])}
+        else:
+            output["data"] = array.ravel().tolist()
+        outputs.append(output)
+    reply = {**identity, "outputs": outputs} | ({} if request.id is None else {"id": request.id})
+    return json.dumps(reply).encode(), b"".join(blobs) if blobs else None
+
+
+def _pack_texts(array: np.ndarray) -> bytes:
+    return b"".join(_LENGTH.pack(len(encoded := text.encode())) + encoded for text in array.ravel())

@@ -1,0 +1,145 @@
+"""From a request's body to named image files: multipart, JSON or raw."""
+
+import base64
+import binascii
+import json
+import re
+from typing import Any, NamedTuple
+
+from python_multipart import MultipartParser
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import parse_options_header
+
+from app.errors import ServiceError
+
+_FORMS = 'Send multipart files, the image as the body, or JSON {"images": [base64]}.'
+_QUERY_NAMES = ("threshold", "max_detections", "labels")
+_JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*[{\[]")
+_MOST_PIECES = 10_000  # values in a JSON body, or parts in a multipart one: each costs far more than its bytes
+_FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
+
+
+class Upload(NamedTuple):
+    name: str
+    data: bytes
+
+
+def parse(body: bytes, content_type: str, max_images: int) -> list[Upload]:
+    kind, parameters = parse_options_header(content_type)
+    if not body:
+        raise ServiceError(400, f"The request's body is empty. {_FORMS}")
+    if kind.lower() == b"multipart/form-data":
+        uploads = _multipart(body, parameters.get(b"boundary"))
+        check_count(len(uploads), max_images)
+        return uploads
+    if _JSON_START.match(body):  # by content, since clients often leave the type at its default
+        return _json_images(load_json(body), max_images)
+    return [Upload("image", body)]
+
+
+def check_count(count: int, max_images: int) -> None:
+    if not count:
+        raise ServiceError(400, f"The request holds no image. {_FORMS}")
+    if count > max_images:
+        raise ServiceError(413, f"The request holds {count} images; the limit is {max_images}. Split it.")
+
+
+def load_json(body: bytes) -> Any:
+    if sum(body.count(mark) for mark in (b",", b"[", b"{")) > _MOST_PIECES:
+        raise ServiceError(
+            413, f"The JSON body holds over {_MOST_PIECES} values. Send each image file as one base64 string."
+        )
+    try:
+        return json.loads(body, strict=False)  # lenient, for base64 with raw line breaks
+    except (ValueError, RecursionError) as error:
+        raise ServiceError(400, f"The body is not valid JSON: {error}.") from None
+
+
+def from_base64(name: str, text: object) -> Upload:
+    if not isinstance(text, str):
+        raise ServiceError(400, f"{name} must be a base64 string.")
+    if re.match(r"\s*[a-z]+://", text):
+        raise ServiceError(400, f"{name} is a URL, and the service never fetches one. Send the image itself.")
+    encoded = text.partition(",")[2] if text.lstrip()[:5].lower() == "data:" else text
+    bare = encoded.encode("ascii", "replace").translate(_FROM_URL_SAFE, b" \t\r\n").rstrip(b"=")
+    try:
+        return Upload(name, base64.b64decode(bare + b"=" * (-len(bare) % 4), validate=True))
+    except binascii.Error as error:
+        raise ServiceError(400, f"{name} is not valid base64: {error}.") from None
+
+
+def _json_images(content: Any, max_images: int) -> list[Upload]:
+    if not isinstance(content, dict) or not isinstance(content.get("images"), list):
+        raise ServiceError(400, 'A JSON body must look like {"images": ["<base64 or data: URL>"]}.')
+    for name in content:
+        _refuse_misplaced_option(name)
+    check_count(len(content["images"]), max_images)
+    return [from_base64(f"images[{index}]", text) for index, text in enumerate(content["images"])]
+
+
+def _refuse_misplaced_option(name: str) -> None:
+    if name in _QUERY_NAMES:
+        raise ServiceError(400, f"{name} belongs in the URL, as in /detect?{name}=..., not in the body.")
+
+
+class _Parts:
+    """Collects what the multipart parser reports."""
+
+    def __init__(self) -> None:
+        self.uploads: list[Upload] = []
+        self.text_fields: list[str] = []
+        self.complete = False
+        self._headers, self._data = bytearray(), bytearray()
+
+    def header_text(self, data: bytes, start: int, end: int) -> None:
+        self._headers += data[start:end] + b"\0"
+
+    def part_data(self, data: bytes, start: int, end: int) -> None:
+        self._data += memoryview(data)[start:end]
+
+    def part_end(self) -> None:
+        disposition = re.search(rb"(?i)content-disposition\0([^\0]*)", self._headers)
+        options = parse_options_header(bytes(disposition[1]) if disposition else b"")[1]
+        field, filename = (options.get(key, b"").decode(errors="replace") for key in (b"name", b"filename"))
+        if filename or not _is_text(self._data):
+            self.uploads.append(Upload(filename or field or "image", bytes(self._data)))
+        else:
+            _refuse_misplaced_option(field)
+            self.text_fields.append(field)
+        if len(self.uploads) + len(self.text_fields) > _MOST_PIECES:
+            raise ServiceError(413, f"The request holds over {_MOST_PIECES} parts. Split it.")
+        self._headers, self._data = bytearray(), bytearray()
+
+    def end(self) -> None:
+        self.complete = True
+
+
+def _is_text(data: bytearray) -> bool:
+    return not re.search(rb"[\x00-\x08\x0e-\x1f]", data[:1024])
+
+
+def _multipart(body: bytes, boundary: bytes | None) -> list[Upload]:
+    if not boundary:
+        raise ServiceError(400, "The multipart Content-Type names no boundary. Let your HTTP library set that header.")
+    parts = _Parts()
+    try:
+        MultipartParser(
+            boundary,
+            {
+                "on_header_field": parts.header_text,
+                "on_header_value": parts.header_text,
+                "on_part_data": parts.part_data,
+                "on_part_end": parts.part_end,
+                "on_end": parts.end,
+            },
+        ).write(body)
+    except FormParserError as error:
+        raise ServiceError(400, f"The multipart body is malformed: {error}.") from None
+    if not parts.complete:  # or its last file would be lost in silence
+        raise ServiceError(400, "The multipart body is truncated: its closing boundary is missing. Send it again.")
+    if parts.text_fields and not parts.uploads:
+        field = parts.text_fields[0]
+        raise ServiceError(
+            400, f"The field {field} holds text, not an image file. With curl, write -F {field}=@photo.jpg."
+        )
+    return parts.uploads
