@@ -71,4 +71,4 @@ $(PEERS_VENV)/.installed-peers: pyproject.toml constraints.txt benchmarks/peers.
 	@command -v micromamba >/dev/null || { echo "check-deploy installs its tools with micromamba:" \
 		"https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html" >&2; exit 1; }
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools" --channel conda-forge \
-		kubernetes-server kubernetes-client etcd docker-compose hadolint
+		kubernetes-server kubernetes-client etcd docker-compose

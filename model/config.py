@@ -67,7 +67,7 @@ class RpnConfig:
 
 @dataclass(frozen=True)
 class HeadConfig:
-    pool: Literal["max", "align"] = "max"
+    pool: Literal["max", "align"] = "align"
     pool_size: int = 7
     convolutions: int = 0
     widths: tuple[int, ...] = (512, 512)

@@ -113,7 +113,7 @@ def merge(spec: InputSpec, views: Sequence[View], results: Sequence[Found]) -> F
     parts += [f.select(_belongs(f.boxes, v, views[0], overlap)) for v, f in zip(views[1:], tiles, strict=True)]
     source = np.repeat(np.arange(len(parts)), [len(part.scores) for part in parts])
     joined = Found(*(np.concatenate(column) for column in zip(*parts, strict=True)))
-    order = np.argsort(-joined.scores, kind="stable")
+    order = np.lexsort((source == 0, -joined.scores))  # on equal scores, a tile's box is the more exact
     return _without_duplicates(joined.select(order), source[order], views)
 
 

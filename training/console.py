@@ -42,7 +42,7 @@ class Bar:
     """A progress bar on a terminal, and a plain line now and then elsewhere."""
 
     def __init__(self, title: str, total: int, done: int = 0) -> None:
-        self._title, self._total, self._first, self._done = title, total, done, done
+        self._title, self._total, self._first, self._done = title, total, done + 1, done
         self._started = self._printed = time.monotonic()
         self._bar = Progress(
             TextColumn(title),
@@ -67,9 +67,11 @@ class Bar:
     def advance(self, detail: str = "") -> None:
         self._done += 1
         now = time.monotonic()
+        if self._done == self._first:  # the first item compiles, which says nothing about the rest
+            self._started = self._printed = now
         if console.is_terminal:
             self._bar.update(self._task, completed=self._done, description=detail)
         elif now - self._printed >= _PLAIN_LINE_SECONDS or self._done == self._total:
             self._printed = now
-            left = (now - self._started) / (self._done - self._first) * (self._total - self._done)
+            left = (now - self._started) / max(self._done - self._first, 1) * (self._total - self._done)
             say(f"{self._title} {self._done}/{self._total}, {duration(left)} left  {detail}".rstrip())

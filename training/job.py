@@ -158,6 +158,8 @@ class Job:
             detector.fold()
         # On a CPU, XLA speeds up the small layers of a cached run, but slows a trunk's convolutions.
         xla = self.cluster.on_gpu or plan.recipe.trunk_from is None
+        if xla and not self.cluster.on_gpu:
+            detector.tune_for_xla_on_cpu()
         return TrainingStep(detector, plan.recipe, self.cluster.strategy, plan.seed, xla)
 
     def _export(

@@ -14,7 +14,7 @@ from training.batches import BatchOrder
 from training.datasets.records import Dataset
 from training.examples import training_examples
 from training.options import Choices
-from training.recipe import RECIPES, Recipe, default_epochs, unfrozen
+from training.recipe import RECIPES, Recipe, default_epochs, for_dataset, unfrozen
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def make_plan(choices: Choices, dataset: Dataset, replicas: int) -> Plan:
     config, notes = sizing.fit_geometry(config, samples, overrides, adapt=config.neck == "fused" and not continues)
     examples = training_examples(samples, config.input)
 
-    recipe = unfrozen(RECIPES[preset]) if choices.unfreeze else RECIPES[preset]
+    recipe = for_dataset(unfrozen(RECIPES[preset]) if choices.unfreeze else RECIPES[preset], len(examples))
     config, sampling = sizing.fit_counts(config, recipe.sampling, examples)
     batch_size = choices.batch_size or math.ceil(recipe.batch_size / replicas) * replicas
     growth = (batch_size / recipe.batch_size) ** (1 if recipe.optimizer == "sgd" else 0.5)

@@ -53,8 +53,8 @@ _TORCHVISION = Recipe(
 )  # fmt: skip
 
 RECIPES = {
-    "default": Recipe(),
-    "fast": Recipe(trunk_from=16, trunk_rate=0.2),
+    "default": Recipe(sampling=Sampling(even=True)),
+    "fast": Recipe(trunk_from=16, trunk_rate=0.2, sampling=Sampling(even=True)),
     "paper": _PAPER,
     "resnet50-fpn": _TORCHVISION,
     "resnet50-fpn-v2": _TORCHVISION,
@@ -65,6 +65,11 @@ def unfrozen(recipe: Recipe) -> Recipe:
     return recipe if recipe.trunk_from else replace(recipe, trunk_from=16, trunk_rate=0.02)
 
 
+def for_dataset(recipe: Recipe, examples: int) -> Recipe:
+    """A small dataset learns sooner from more, smaller steps."""
+    return replace(recipe, batch_size=min(recipe.batch_size, 2)) if examples < 1000 else recipe
+
+
 def default_epochs(examples: int) -> int:
-    """More passes over less data: 30 over 200 images, 11 over 4,000."""
-    return min(max(round(30 * (200 / examples) ** (1 / 3)), 6), 100)
+    """More passes over less data: 60 over 20 images, 12 over 200, 8 over 4,000."""
+    return min(max(round(12 * (200 / examples) ** 0.135), math.ceil(1200 / examples)), 100)

@@ -64,7 +64,7 @@ def _prepare_demo(arguments: argparse.Namespace) -> Path:
     folder = runtime.cache_folder() / "shapes"
     demo.generate(folder)
     arguments.image_size = arguments.image_size or 320
-    arguments.epochs = arguments.epochs or 8
+    arguments.epochs = arguments.epochs or 6
     return folder
 
 

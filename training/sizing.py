@@ -126,7 +126,7 @@ def fit_counts(
     """Raise every count that the most crowded view would exhaust."""
     counts = [int((example.targets()[1] > 0).sum()) for example in examples]
     most, usual = max(counts), float(np.percentile(counts, 90))
-    proposals = max(config.rpn.proposals, round_up(max(2 * most, 5 * usual), 50))
+    proposals = max(config.rpn.proposals, round_up(max(2 * most, min(15 * usual, 250 + 2 * usual)), 50))
     detections = max(config.head.detections, round_up(1.5 * most, 50))
     rpn = replace(
         config.rpn, proposals=proposals, candidates=max(config.rpn.candidates, min(6 * proposals, 6000), proposals)
@@ -137,7 +137,7 @@ def fit_counts(
     return replace(config, rpn=rpn, head=head), replace(
         sampling,
         anchors=max(sampling.anchors, min(round_up(2 * usual), 1024)),
-        regions=max(sampling.regions, min(round_up(6 * usual), 512)),
+        regions=max(sampling.regions, min(round_up(4 * usual), 512)),
         proposals=max(sampling.proposals, proposals),
-        candidates=max(sampling.candidates, min(rpn.candidates, 2000), proposals),
+        candidates=max(sampling.candidates, min(4 * proposals, 2000), proposals),
     )

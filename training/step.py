@@ -48,8 +48,8 @@ class TrainingStep:
         def noise(draw: int, count: int) -> tf.Tensor:
             # Drawn for the global batch, so that an image's samples do not depend on the number of devices.
             seed = tf.stack([tf.constant(2 * self._seed + draw, tf.int64), step])
-            by_row = tf.transpose(tf.random.stateless_uniform([count, self._recipe.batch_size], seed))
-            return tf.gather(by_row, batch.rows)
+            drawn = tf.random.stateless_uniform([count, self._recipe.batch_size], seed)
+            return tf.gather(tf.transpose(drawn), batch.rows)
 
         features = list(batch.inputs)
         if features[0].dtype == tf.uint8:

@@ -54,6 +54,12 @@ class Detector(Block):
             if isinstance(layer, Conv):
                 layer.fold()
 
+    def tune_for_xla_on_cpu(self) -> None:
+        """Prepare for a compiled training step: the convolutions above the trunk take faster gradients."""
+        for layer in self._flatten_layers():
+            if isinstance(layer, Conv) and not layer.name.startswith("trunk."):
+                layer.by_matrices = True
+
     def state(self) -> dict[str, np.ndarray]:
         return {weight.name: weight.numpy() for weight in self.weights}
 

@@ -10,6 +10,8 @@ from model.ops.shapes import dims
 
 Tap = tuple[tf.Tensor, tf.Tensor]  # which cell to read, and its weight
 
+_SMALL_MAP = 10_000  # cells: up to here, two matrix products find the gradient sooner than scattering it does
+
 
 @tf.autograph.experimental.do_not_convert
 def roi_align(
@@ -52,6 +54,9 @@ def roi_align(
     @tf.custom_gradient
     def pool(cells: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
         def gradient(upstream: tf.Tensor) -> tf.Tensor:
+            _, height, width, _ = levels.maps[0].shape
+            if len(levels.maps) == 1 and height and width and height * width <= _SMALL_MAP:
+                return pyramid.flatten([_spread(upstream, rows, columns, height, width)])
             # The automatic gradient would first join every tap's copy of `upstream` into one huge tensor.
             return tf.add_n([tf.math.unsorted_segment_sum(upstream * w, cell, dims(cells)[0]) for cell, w in taps()])
 
@@ -59,6 +64,19 @@ def roi_align(
         return sum(others, first), gradient
 
     return pool(pyramid.flatten(levels.maps))
+
+
+def _spread(upstream: tf.Tensor, rows: list[Tap], columns: list[Tap], height: int, width: int) -> tf.Tensor:
+    """The gradient [B, H, W, C] of one map. Sampling is linear along each axis, so each axis is one matrix."""
+    batch, regions, size, _, channels = dims(upstream)
+    down, across = (  # [B, R, P, H] and [B, R, P, W]
+        tf.cast(sum(tf.one_hot(cell, side, dtype=w.dtype) * w[..., None] for cell, w in taps), upstream.dtype)
+        for taps, side in ((rows, height), (columns, width))
+    )
+    strips = tf.matmul(tf.repeat(across[:, :, None], size, 2), upstream, transpose_a=True)  # [B, R, P, W, C]
+    strips = tf.reshape(strips, [batch, regions * size, width * channels])
+    total = tf.matmul(tf.reshape(down, [batch, regions * size, height]), strips, transpose_a=True)
+    return tf.reshape(total, [batch, height, width, channels])
 
 
 def _taps(start: tf.Tensor, end: tf.Tensor, side: tf.Tensor, bins: int, samples: int, aligned: bool) -> list[Tap]:

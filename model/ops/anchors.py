@@ -16,7 +16,9 @@ def grid_anchors(
     They are ordered by row, column, ratio (height over width) and size.
     """
     stretch = np.sqrt(np.array(ratios, np.float32))[:, None]
-    half = np.stack([np.array(sizes, np.float32) / stretch, np.array(sizes, np.float32) * stretch], -1).reshape(-1, 2) / 2
+    half = (
+        np.stack([np.array(sizes, np.float32) / stretch, np.array(sizes, np.float32) * stretch], -1).reshape(-1, 2) / 2
+    )
     cell = np.round(np.concatenate([-half, half], -1))
     y, x = (tf.cast(tf.range(n) * (pixels // n), tf.float32) for n, pixels in zip(grid, padded, strict=True))
     centres = x[None, :, None] * [1.0, 0.0, 1.0, 0.0] + y[:, None, None] * [0.0, 1.0, 0.0, 1.0]

@@ -50,7 +50,7 @@ def roi_max_pool(
         [B, R, output_size, output_size, C]
     """
     levels = pyramid.assign(features, boxes, output_size, spatial_scale)
-    xmin, ymin, xmax, ymax = tf.split(_round(levels.boxes), 4, axis=-1)
+    xmin, ymin, xmax, ymax = map(_round, tf.split(levels.boxes, 4, axis=-1))
     rows = _split(ymin, ymax, levels.sides(1), output_size)
     columns = _split(xmin, xmax, levels.sides(2), output_size)
     filled = ((rows.length > 0)[..., None] & (columns.length > 0)[:, :, None])[..., None]  # [B, R, P, P, 1]

@@ -1,0 +1,125 @@
+import base64
+import io
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from PIL import Image
+
+from tests.support.pictures import PNG, RED_BOX, as_stored, encode, picture
+from tests.support.service import boxes_of
+
+THREE = encode(picture(red=RED_BOX, green=(70, 50, 90, 90), blue=(100, 5, 120, 25)))
+BASE64 = base64.b64encode(PNG).decode()
+
+
+def test_the_reply_has_the_documented_form(service):
+    assert service.http.post("/detect", files={"image": ("straße.png", PNG)}).json() == {
+        "model_version": 1,
+        "results": [
+            {
+                "name": "straße.png",
+                "width": 128,
+                "height": 96,
+                "detections": [{"label": "red", "score": 0.9, "box": {"xmin": 20, "ymin": 10, "xmax": 60, "ymax": 40}}],
+            }
+        ],
+    }
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        {"files": {"any name": PNG}},
+        {"content": PNG},
+        {"content": PNG, "headers": {"Content-Type": "application/x-www-form-urlencoded"}},
+        {"content": iter([PNG[:50], PNG[50:]])},
+        {"json": {"images": [BASE64]}},
+        {"json": {"images": [f"data:image/png;base64,{BASE64}"]}},
+        {"json": {"images": [base64.encodebytes(PNG).decode()]}},
+        {"json": {"images": [base64.b64encode(PNG + b"\0" * ((1 - len(PNG)) % 3)).decode().rstrip("=")]}},
+    ],
+    ids=["multipart", "raw", "curl's type", "chunked", "base64", "data URL", "line breaks", "no padding"],
+)
+def test_every_input_form(service, request_):
+    assert boxes_of(service.http.post("/detect", **request_).json()["results"][0]) == {"red": RED_BOX}
+
+
+def test_results_keep_the_requests_order_and_equal_those_alone(service):
+    files = [encode(picture((90 + 40 * (n % 3), 200 - 17 * n), red=(n, 5, 40 + n, 50))) for n in range(9)]
+    together = service.http.post("/detect", files=[("f", ("image", data)) for data in files]).json()["results"]
+    assert together == [service.detect(data).json()["results"][0] for data in files]
+
+
+@pytest.mark.parametrize(
+    ("query", "labels"),
+    [
+        ({}, ["red", "green"]),
+        ({"threshold": 0}, ["red", "green", "blue"]),
+        ({"threshold": 0.8}, ["red"]),
+        ({"threshold": 0, "labels": "blue,green"}, ["green", "blue"]),
+        ({"threshold": 0, "labels": ["blue", "green"], "max_detections": 1}, ["green"]),
+    ],
+)
+def test_filters(service, query, labels):
+    assert list(boxes_of(service.detect(THREE, **query).json()["results"][0])) == labels
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_boxes_are_in_pixels_of_the_upright_image(service, orientation):
+    stored, exif = as_stored(picture((1280, 960), red=(200, 100, 600, 400)), orientation)
+    (result,) = service.detect(encode(stored, "JPEG", exif=exif)).json()["results"]
+    assert (result["width"], result["height"]) == (1280, 960)
+    assert boxes_of(result)["red"] == pytest.approx((200, 100, 600, 400), abs=10)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (10_000, 100), (3, 5000)])
+def test_extreme_shapes(service, size):
+    (result,) = service.detect(encode(Image.new("RGB", size, "red"))).json()["results"]
+    assert boxes_of(result) == {"red": (0, 0, *size)}
+
+
+def test_an_undecodable_upload_is_named_and_the_requests_batched_with_it_succeed(service):
+    batches = service.metric("detector_batch_size_count")
+    with ThreadPoolExecutor(5) as pool, service.frozen_worker():
+        good = [pool.submit(service.detect) for _ in range(5)]
+        service.in_flight(5)
+        bad = service.http.post("/detect", files=[("f", ("fine.png", PNG)), ("f", ("cut.png", PNG[:-40]))])
+    assert (bad.status_code, bad.json()["error"][:20]) == (400, "cut.png is truncated")
+    assert [boxes_of(reply.result().json()["results"][0]) for reply in good] == [{"red": RED_BOX}] * 5
+    assert service.metric("detector_batch_size_count") - batches < 5
+
+
+@pytest.mark.parametrize(
+    ("request_", "status", "cause"),
+    [
+        ({"content": b""}, 400, "empty"),
+        ({"content": b"%PDF-1.4 ..."}, 415, "a PDF"),
+        ({"content": b"P5 20000 20000 255 "}, 413, "400 megapixels"),
+        ({"files": [("f", PNG)] * 33}, 413, "33 images"),
+        ({"json": {"images": ["http://127.0.0.1/a.jpg"]}}, 400, "never fetches"),
+        ({"json": {"images": [BASE64, "?"]}}, 400, "images[1] is not valid base64"),
+        ({"json": {"images": [BASE64], "threshold": 0.1}}, 400, "belongs in the URL"),
+        ({"content": b'{"images": ['}, 400, "not valid JSON"),
+        ({"content": PNG, "params": {"threshold": "nan"}}, 422, "threshold"),
+        ({"content": PNG, "params": {"labels": "rde"}}, 422, "no class 'rde'"),
+        (
+            {
+                "content": b'--b\r\nContent-Disposition: form-data; name="f"; filename="a"\r\n\r\n' + PNG,
+                "headers": {"Content-Type": "multipart/form-data; boundary=b"},
+            },
+            400,
+            "multipart body is truncated",
+        ),
+    ],
+)
+def test_an_error_has_its_status_and_names_the_cause(service, request_, status, cause):
+    reply = service.http.post("/detect", **request_)
+    assert (reply.status_code, list(reply.json())) == (status, ["error"])
+    assert cause in reply.json()["error"]
+
+
+def test_annotate_draws_the_box_on_a_jpeg_of_the_same_size(service):
+    reply = service.http.post("/annotate", content=encode(picture((640, 480), green=(100, 100, 300, 300))))
+    drawn = Image.open(io.BytesIO(reply.content))
+    assert (drawn.format, drawn.size) == ("JPEG", (640, 480))
+    assert drawn.getpixel((100, 200))[1] < 200 < drawn.getpixel((200, 200))[1]

@@ -1,0 +1,34 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from model import runtime
+
+runtime.prepare()
+for _name in [name for name in os.environ if name.startswith("DETECTOR_") and name != "DETECTOR_WEIGHTS_DIR"]:
+    del os.environ[_name]
+
+settings.register_profile("suite", deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+settings.load_profile("suite")
+
+
+@pytest.fixture(scope="session")
+def spotter(tmp_path_factory):
+    """A version folder whose model finds one patch of each primary colour."""
+    from tests.support import spotter
+
+    return spotter.build(tmp_path_factory.mktemp("spotter") / "version")
+
+
+@pytest.fixture(scope="session")
+def trunk_file():
+    """The default model's pretrained trunk, from the hub's cache or the hub."""
+    from model import pretrained, presets
+    from model.errors import UserError
+    from tests.support.waiting import skip_outside_ci
+
+    try:
+        return pretrained.fetch(presets.DETR_TRUNK)
+    except UserError as error:
+        skip_outside_ci(str(error))

@@ -1,0 +1,58 @@
+"""A real SavedModel with the serving signature that loads at once, and whose right answers are known."""
+
+import json
+import shutil
+
+import tensorflow as tf
+
+from model.config import DetectorConfig, InputSpec
+from model.export import SIGNATURE
+from model.files import sha256
+from model.store.manifest import MANIFEST, SELF_TEST_IMAGE, Expected, Manifest, Provenance
+from tests.support.pictures import PNG, RED_BOX
+
+SPEC = InputSpec(96, 128)
+SCORES = {"red": 0.9, "green": 0.7, "blue": 0.3}
+POISON = (255, 0, 255)  # the model raises an error on an image that starts with this pixel
+
+
+def _spot(images, image_sizes):
+    tf.debugging.Assert(~tf.reduce_any(tf.reduce_all(images[:, 0, 0] == POISON, -1)), ["a poisoned image"])
+    pixels = tf.cast(images, tf.int32)
+    pure = 3 * pixels - tf.reduce_sum(pixels, -1, keepdims=True) > 255  # [B, H, W, 3]
+
+    def extent(hits):
+        position = tf.range(tf.shape(hits)[1])[:, None]
+        return tf.reduce_min(tf.where(hits, position, 10**6), 1), tf.reduce_max(tf.where(hits, position + 1, 0), 1)
+
+    (xmin, xmax), (ymin, ymax) = extent(tf.reduce_any(pure, 1)), extent(tf.reduce_any(pure, 2))
+    scores, classes = tf.math.top_k(tf.where(xmax > 0, list(SCORES.values()), 0.0), 3)
+    boxes = tf.gather(tf.cast(tf.stack([xmin, ymin, xmax, ymax], -1), tf.float32), classes, batch_dims=1)
+    return {"boxes": boxes, "scores": scores, "classes": classes, "count": tf.reduce_sum(tf.cast(xmax > 0, "int32"), 1)}
+
+
+def build(folder, function=_spot):
+    module = tf.Module()
+    module.unused = tf.Variable(tf.zeros(1000))
+    module.serve = tf.function(function, input_signature=SIGNATURE, autograph=False)
+    tf.saved_model.save(module, str(folder), signatures=module.serve)
+    (folder / SELF_TEST_IMAGE).write_bytes(PNG)
+    manifest = Manifest(
+        format=1,
+        classes=list(SCORES),
+        config=DetectorConfig(input=SPEC),
+        threshold=0.5,
+        provenance=Provenance(origin="trained", preset="default"),
+        input_shapes=SPEC.shapes,
+        self_test=[Expected(box=RED_BOX, score=SCORES["red"], class_index=0)],
+        files={path.relative_to(folder).as_posix(): sha256(path) for path in folder.rglob("*") if path.is_file()},
+    )
+    (folder / MANIFEST).write_text(manifest.model_dump_json())
+    return folder
+
+
+def variant(source, folder, **changes):
+    """A copy with other manifest fields. It appears by one rename."""
+    staged = shutil.copytree(source, folder.with_name(f".{folder.name}"))
+    (staged / MANIFEST).write_text(json.dumps(json.loads((source / MANIFEST).read_text()) | changes))
+    return staged.rename(folder)

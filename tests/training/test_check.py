@@ -1,0 +1,114 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import datasets
+from tests.support.datasets import LABELS, labels_of, problems_of, put, put_image, voc_xml
+from tests.support.waiting import ROOT
+from training.datasets.load import load
+from training.datasets.records import Kind
+
+
+def check(*arguments, prelude=""):
+    script = f"import runpy, sys\n{prelude}\nrunpy.run_module('training.check', run_name='__main__')"
+    command = [sys.executable, "-c", script, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, cwd=ROOT, check=False)
+
+
+def test_a_bad_box_costs_that_box_and_is_named_with_its_line(tmp_path):
+    datasets.voc_beside(tmp_path)
+    bad = [(9, 9, 5, 20), (9, 9, 9, 20), (300, 0, 320, 9), (150, 50, 250, 90), ("x", 1, 2, 3)]
+    put(tmp_path / "train/b.xml", voc_xml([("dog", *box) for box in bad]))
+    dataset = load(tmp_path)
+    kinds = ["flipped-box", "empty-box", "outside-box", "clipped-box", "bad-box"]
+    assert set(problems_of(dataset)) == {(kind, "train/b.xml", line) for line, kind in enumerate(kinds, 2)}
+    assert labels_of(dataset) == LABELS | {"train/b": [("dog", 150, 50, 200, 90)]}
+
+
+def test_missing_corrupt_unlabelled_and_repeated_images_are_reported_and_nothing_is_changed(tmp_path):
+    datasets.voc_beside(tmp_path)
+    for name in ("train/gone", "train/cut", "val/twin"):
+        put(tmp_path / f"{name}.xml", voc_xml([("cat", 1, 1, 9, 9)]))
+    put(tmp_path / "train/cut.jpg", (tmp_path / "train/a.jpg").read_bytes()[:-200])
+    shutil.copy(tmp_path / "train/a.jpg", tmp_path / "val/twin.jpg")
+    put_image(tmp_path / "train/bare.jpg")
+    before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+    assert {(kind, file) for kind, file, _ in problems_of(load(tmp_path))} == {
+        ("missing-image", "train/gone.xml"),
+        ("corrupt-image", "train/cut.jpg"),
+        ("duplicate", "val/twin.jpg"),
+        ("unlabelled", "train/bare.jpg"),
+    }
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
+
+
+def test_an_empty_label_file_is_background_and_no_label_file_is_so_only_on_request(tmp_path):
+    datasets.yolo(tmp_path)
+    for name in ("empty", "bare"):
+        put_image(tmp_path / f"train/images/{name}.jpg")
+    put(tmp_path / "train/labels/empty.txt", "")
+    assert labels_of(load(tmp_path)) == LABELS | {"train/empty": []}
+    assert labels_of(load(tmp_path, None, True)) == LABELS | {"train/empty": [], "train/bare": []}
+
+
+def test_a_class_without_boxes_is_dropped_and_a_rare_one_flagged(tmp_path):
+    datasets.yolo(tmp_path, names="names: [cat, dog, yeti]")
+    dataset = load(tmp_path)
+    assert dataset.classes == ["cat", "dog"]
+    assert [(p.kind, p.message.split()[2]) for p in dataset.problems] == [
+        ("empty-class", "yeti"),
+        ("rare-class", "cat"),
+        ("rare-class", "dog"),
+    ]
+
+
+def test_difficult_and_crowd_flags_are_read(tmp_path):
+    put_image(tmp_path / "voc/a.jpg")
+    put(tmp_path / "voc/a.xml", voc_xml([("cat", 1, 1, 9, 9)], extra="<difficult>1</difficult>"))
+    datasets.coco(tmp_path / "coco")
+    path = tmp_path / "coco/annotations/instances_val2017.json"
+    path.write_text(path.read_text().replace('"bbox"', '"iscrowd": 1, "bbox"'))
+    assert load(tmp_path / "voc").splits["train"][0].kinds.tolist() == [Kind.DIFFICULT]
+    assert load(tmp_path / "coco").splits["val"][0].kinds.tolist() == [Kind.CROWD]
+
+
+def test_a_carved_split_comes_from_train_and_no_image_changes_sides(tmp_path):
+    def grow(names):
+        for name in names:
+            put_image(tmp_path / f"{name}.jpg")
+            put(tmp_path / f"{name}.xml", voc_xml([("cat", 1, 1, 9, 9)]))
+        return {split: {sample.name for sample in samples} for split, samples in load(tmp_path).splits.items()}
+
+    before = grow(f"{split}/{split}{n}" for split in ("train", "test") for n in range(40))
+    after = grow(f"train/more{n}" for n in range(60))
+    assert len(before["test"]) == len(after["test"]) == 40
+    assert before["val"] < after["val"]
+    assert before["train"] < after["train"]
+
+
+def test_json_goes_alone_to_standard_output_and_small_objects_are_flagged(tmp_path):
+    datasets.voc_beside(tmp_path)
+    put(tmp_path / "val/c.xml", voc_xml([("cat", 0, 0, 2, 2)]))
+    result = check("--data", tmp_path, "--json")
+    report = json.loads(result.stdout)
+    assert (result.returncode, report["classes"]) == (0, ["cat", "dog"])
+    assert (report["splits"]["train"]["images"], report["splits"]["train"]["boxes"]) == (2, 3)
+    assert [p["file"] for p in report["problems"] if p["kind"] == "too-small"] == ["val/c.jpg"]
+
+
+def test_names_reach_the_terminal_as_text(tmp_path):
+    put_image(tmp_path / "a.jpg")
+    put(tmp_path / "labels.csv", "filename,class,xmin,ymin,xmax,ymax\na.jpg,[bold]\x1b[2Jcat,1,1,90,90")
+    assert r"[bold]\x1b[2Jcat" in check("--data", tmp_path).stdout
+
+
+@pytest.mark.parametrize(
+    ("prelude", "cause"), [("", "no usable boxes"), ("sys.modules['rich'] = None", "needs the [train] extra (rich)")]
+)
+def test_a_failure_is_one_message_and_a_nonzero_status(prelude, cause, tmp_path):
+    result = check("--data", tmp_path, prelude=prelude)
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert cause in result.stderr
