@@ -1,0 +1,30 @@
+import json
+import subprocess
+import sysconfig
+from pathlib import Path
+
+from tests.support.waiting import ROOT
+
+
+def compose(*files):
+    command = ["docker-compose", "--profile", "*", *(f"--file={file}" for file in files), "config", "--format", "json"]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, check=False)
+    assert (result.returncode, result.stderr) == (0, "")
+    return json.loads(result.stdout)["services"]
+
+
+def test_the_plain_file_asks_for_no_gpu_and_starts_only_the_detector():
+    services = compose("compose.yaml")
+    assert [name for name, service in services.items() if not service.get("profiles")] == ["detector"]
+    assert not any("deploy" in service for service in services.values())
+
+
+def test_the_override_reserves_a_gpu_and_insists_on_it():
+    detector = compose("compose.yaml", "docker/compose.gpu.yaml")["detector"]
+    assert (detector["environment"]["DETECTOR_DEVICE"], detector["build"]["target"]) == ("gpu", "serve-gpu")
+    assert detector["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]
+
+
+def test_hadolint_accepts_the_dockerfile():
+    installed = Path(sysconfig.get_path("scripts"), "hadolint")
+    subprocess.run([installed if installed.exists() else "hadolint", ROOT / "docker/Dockerfile"], check=True)

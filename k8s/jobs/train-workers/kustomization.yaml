@@ -1,0 +1,12 @@
+# The training Job on two workers with a GPU each. It goes with the GPU overlay.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: rcnn-serve
+resources: [../train, network.yaml]
+images:
+  - {name: rcnn-serve, newName: rcnn-serve, newTag: train-gpu}
+patches:
+  - path: job.yaml
+  - target: {kind: PersistentVolumeClaim}
+    patch: |
+      - {op: replace, path: /spec/accessModes, value: [ReadWriteMany]}

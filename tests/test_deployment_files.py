@@ -1,0 +1,100 @@
+"""The deployment files against the application's own names."""
+
+import json
+import re
+
+import yaml
+from prometheus_client import REGISTRY
+
+from app.service import create_app
+from app.settings import Settings
+from model.presets import DETR_TRUNK
+from model.pretrained import WEIGHTS_VARIABLE
+from tests.support.waiting import ROOT
+from training.gate import NotPublishedError
+from training.options import run_parser
+
+DOCKERFILE = (ROOT / "docker/Dockerfile").read_text()
+FILES = [ROOT / "compose.yaml", *(ROOT / "docker").iterdir(), *(ROOT / "k8s").rglob("*.yaml")]
+TEXT = "\n".join(path.read_text() for path in FILES)
+STORE = re.search(r"DETECTOR_STORE=(\S+)", DOCKERFILE)[1]
+DEFAULTS = Settings()
+
+
+def read(name):
+    return next(yaml.safe_load_all((ROOT / name).read_text()))
+
+
+POD = read("k8s/base/deployment.yaml")["spec"]["template"]["spec"]
+(CONTAINER,) = POD["containers"]
+SERVICES = read("compose.yaml")["services"]
+
+
+def test_every_variable_is_a_setting_with_a_valid_value():
+    known = {f"DETECTOR_{name.upper()}" for name in Settings.model_fields} | {WEIGHTS_VARIABLE}
+    assert {"DETECTOR_DEVICE"} < set(re.findall(r"DETECTOR_[A-Z_]+", TEXT)) <= known
+    for name, value in re.findall(r"DETECTOR_(?!WEIGHTS)([A-Z_]+)(?:=|: )([\w./-]+)", TEXT):
+        Settings(**{name.lower(): value})
+
+
+def test_every_port_is_the_services():
+    assert set(re.findall(r"EXPOSE (\d+)", DOCKERFILE)) == {str(DEFAULTS.port)}
+    assert SERVICES["detector"]["ports"][0].endswith(f":8000:{DEFAULTS.port}")
+    assert CONTAINER["ports"] == [{"name": "http", "containerPort": DEFAULTS.port}]
+    assert read("k8s/base/service.yaml")["spec"]["ports"][0]["targetPort"] == "http"
+    assert f"or {DEFAULTS.port})" in (ROOT / "app/probe.py").read_text()
+
+
+def test_every_probe_and_scrape_is_a_route():
+    probes = [CONTAINER[f"{kind}Probe"]["httpGet"]["path"] for kind in ("startup", "readiness", "liveness")]
+    scrape = read("k8s/components/prometheus/pod-monitor.yaml")["spec"]["podMetricsEndpoints"][0]["path"]
+    check = re.search(r'"GET", "(.+)"', (ROOT / "app/probe.py").read_text())[1]
+    assert {*probes, scrape, check} <= create_app(DEFAULTS).openapi()["paths"].keys()
+
+
+def test_the_autoscaler_reads_a_gauge_that_exists():
+    name = read("k8s/components/autoscaling/autoscaler.yaml")["spec"]["metrics"][0]["pods"]["metric"]["name"]
+    assert {family.name: family.type for family in REGISTRY.collect()}[name] == "gauge"
+
+
+def test_the_store_is_mounted_where_the_image_looks_and_hides_nothing():
+    assert set(re.findall(r"DETECTOR_STORE=(\S+)", TEXT)) == {STORE}
+    assert all(f"./{DEFAULTS.store}:{STORE}" in service["volumes"] for service in SERVICES.values())
+    for pod in (POD, read("k8s/jobs/train/job.yaml")["spec"]["template"]["spec"]):
+        assert {"name": "store", "mountPath": STORE} in pod["containers"][0]["volumeMounts"]
+    assert not any(path.startswith(STORE) for path in re.findall(r"DETECTOR_\w+_DIR=(\S+)", DOCKERFILE))
+    assert f"${WEIGHTS_VARIABLE}/{DETR_TRUNK.repository}/{DETR_TRUNK.filename}" in DOCKERFILE
+
+
+def test_every_build_target_exists():
+    assert set(re.findall(r"target: ([a-z-]+)\}", TEXT)) == {"serve-cpu", "serve-gpu", "train"}
+    assert {"serve-cpu", "serve-gpu", "train"} < set(re.findall(r" AS (\S+)", DOCKERFILE))
+
+
+def test_grace_periods_cover_the_drain():
+    timeout = float(re.search(r"DETECTOR_REQUEST_TIMEOUT=(\d+)", TEXT)[1])
+    assert POD["terminationGracePeriodSeconds"] > int(CONTAINER["lifecycle"]["preStop"]["exec"]["command"][1]) + timeout
+    assert int(SERVICES["detector"]["stop_grace_period"].removesuffix("s")) > DEFAULTS.request_timeout
+
+
+def test_kubernetes_does_not_overwrite_the_port_setting_with_a_service_link():
+    assert POD["enableServiceLinks"] is False
+
+
+def test_the_job_has_valid_flags_resumes_from_a_volume_and_knows_the_gates_exit_code():
+    job = read("k8s/jobs/train/job.yaml")["spec"]
+    arguments = run_parser().parse_args(job["template"]["spec"]["containers"][0]["args"])
+    assert arguments.run_dir.is_relative_to("/training")
+    assert job["podFailurePolicy"]["rules"][1]["onExitCodes"]["values"] == [NotPublishedError.exit_code]
+
+
+def test_tf_config_lists_every_pod_of_the_indexed_job():
+    job, service = (read(f"k8s/jobs/train-workers/{name}.yaml") for name in ("job", "network"))
+    pod, port = job["spec"]["template"]["spec"], service["spec"]["ports"][0]["port"]
+    index, template = pod["containers"][0]["env"]
+    hosts = [f"{job['metadata']['name']}-{n}.{service['metadata']['name']}" for n in range(job["spec"]["completions"])]
+    assert pod["subdomain"] == service["metadata"]["name"]
+    assert json.loads(template["value"].replace(f"$({index['name']})", "1")) == {
+        "cluster": {"worker": [f"{host}:{port}" for host in hosts]},
+        "task": {"type": "worker", "index": 1},
+    }
