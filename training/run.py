@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import signal
 import sys
 import time
 import traceback
@@ -19,6 +20,8 @@ def main() -> None:
     arguments = options.run_parser().parse_args()
     options.require_train_extra()
     runtime.prepare()
+    # As a container's first process, this one would otherwise ignore SIGTERM until the steps begin.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
     from training import audit
     from training.console import console

@@ -1,6 +1,7 @@
 """One small set of labels, written in each format."""
 
 import json
+from xml.sax.saxutils import escape
 
 from PIL import Image
 
@@ -28,7 +29,7 @@ def put_image(path, size=(WIDTH, HEIGHT)):
 def voc_xml(boxes, filename="x.jpg", size=(WIDTH, HEIGHT), extra=""):
     """Objects start at line 2, one on each line."""
     objects = "".join(
-        f"\n<object><name>{name}</name>{extra}<bndbox><xmin>{x0}</xmin><ymin>{y0}</ymin>"
+        f"\n<object><name>{escape(name)}</name>{extra}<bndbox><xmin>{x0}</xmin><ymin>{y0}</ymin>"
         f"<xmax>{x1}</xmax><ymax>{y1}</ymax></bndbox></object>"
         for name, x0, y0, x1, y1 in boxes
     )

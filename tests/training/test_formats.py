@@ -102,7 +102,7 @@ def test_two_formats_need_a_flag_only_when_they_disagree(tmp_path):
 @pytest.mark.parametrize("entity", ['<!ENTITY a "aaaa"><!ENTITY b "&a;&a;">', '<!ENTITY b SYSTEM "b.xml">'])
 def test_xml_entities_are_refused(entity, tmp_path):
     datasets.voc_beside(tmp_path)
-    put(tmp_path / "train/a.xml", f"<!DOCTYPE x [{entity}]>" + voc_xml([("&b;", 1, 1, 5, 5)]))
+    put(tmp_path / "train/a.xml", f"<!DOCTYPE x [{entity}]>" + voc_xml([], filename="&b;"))
     with pytest.raises(DatasetError, match=r"train/a\.xml declares an XML entity"):
         load(tmp_path)
 

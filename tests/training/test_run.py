@@ -1,0 +1,138 @@
+"""`python -m training.run` from end to end."""
+
+import json
+import re
+import shutil
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from PIL import Image, ImageDraw
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+
+from model.store.manifest import WEIGHTS, verify
+from model.store.versions import Store
+from tests.support import runs
+from tests.support.datasets import put, voc_xml
+from tests.support.pictures import encode
+from tests.support.runs import Run
+from tests.support.samples import grid
+from tests.support.waiting import ROOT
+from training import metrics_file
+
+
+def board_of(run):
+    events = EventAccumulator(str(run.dir / "tensorboard"), tensor_size_guidance={"scalars": 0}).Reload()
+    return {tag: [event.step for event in events.Tensors(tag)] for tag in events.Tags()["tensors"]}
+
+
+def test_a_run_learns_and_publishes_its_best_weights(trained):
+    manifest = verify(trained.store / "1")
+    assert manifest.metrics["map50"] > 0.8
+    assert "Published version 1: model-store/1" in trained.output
+    assert re.search(r"<b>\$blue\$ +4 +\d\.\d{3}", trained.output)
+    scored = [row for row in metrics_file.read(trained.dir / "metrics.csv") if "map" in row]
+    assert manifest.provenance.step == max(scored, key=lambda row: row["map50"] + row["map"])["step"]
+    published = safetensors.numpy.load_file(trained.store / "1" / WEIGHTS)["neck.blend.kernel"]
+    np.testing.assert_array_equal(published, trained.checkpoint()["best/neck.blend.kernel"])
+
+
+def test_curves_are_as_fine_as_asked_for(trained):
+    logged, scored = [*range(7, 100, 7), 100], [20, 40, 60, 80, 100]
+    rows, board = metrics_file.read(trained.dir / "metrics.csv"), board_of(trained)
+    assert [[row["step"] for row in rows if name in row] for name in ("loss", "map50")] == [logged, scored]
+    rates = ["learning_rate", "gradient_norm", "images_per_second", "input_wait"]
+    for tag in [f"loss/{name}" for name in metrics_file.LOSSES] + [f"train/{name}" for name in rates]:
+        assert board[tag] == logged
+    assert board["val_ap50/red"] == board["predictions/0"] == scored
+
+
+def test_the_report_is_self_contained_and_names_stay_text(trained):
+    report = (trained.dir / "report.html").read_text()
+    assert set(re.findall(r'(?:src|href)="(\w+):', report)) == {"data"}
+    assert "&lt;b&gt;$blue$" in report
+    assert "<b>$blue$" not in report
+    assert f"threshold is <b>{verify(trained.store / '1').threshold:.2f}" in report
+    assert "over 1 images" in report
+
+
+def test_evaluate_gives_the_runs_own_score(trained, data):
+    command = [sys.executable, "-m", "training.evaluate", "--model", trained.store / "1", "--data", data, "--json"]
+    scores = json.loads(subprocess.run(command, stdout=subprocess.PIPE, cwd=ROOT, check=True).stdout)
+    assert scores["map50"] == pytest.approx(verify(trained.store / "1").metrics["map50"], abs=0.01)
+
+
+def test_after_sigterm_ctrl_c_and_kill_9_in_mid_checkpoint_it_reaches_the_unbroken_weights(trained, flags, tmp_path):
+    run = Run(tmp_path, *flags, "--steps", 100, "--checkpoint-every", 20)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        process = run.start()
+        next(line for line in process.stdout if line.startswith("Step "))
+        process.send_signal(number)
+        assert "The same command resumes" in runs.finish(process, 128 + number)
+    run(status=-signal.SIGKILL, DIE_INSIDE_CHECKPOINT=2)
+    assert "Resuming from step" in run().output
+
+    ours, theirs = run.checkpoint(), trained.checkpoint()
+    assert ours.keys() == theirs.keys()
+    for name, value in theirs.items():
+        np.testing.assert_array_equal(ours[name], value, name)
+    losses = [[row.get("loss") for row in metrics_file.read(r.dir / "metrics.csv")] for r in (run, trained)]
+    assert losses[0] == losses[1]
+    assert board_of(run)["loss/total"] == board_of(trained)["loss/total"]
+
+
+def test_a_worse_model_needs_force_and_a_pin_is_mentioned(trained, flags, tmp_path):
+    run = Run(tmp_path, *flags, "--steps", 1, "--no-cache")
+    store = Store(shutil.copytree(trained.store, run.store))
+    assert "model.store add run/export" in run(status=3).output
+    assert (store.versions(), verify(run.dir / "export").provenance.step) == ([1], 1)
+    store.pin(1)
+    assert "will not go live" in run("--force").output
+    assert store.versions() == [1, 2]
+
+
+def test_a_loss_that_is_not_finite_names_the_images_and_publishes_nothing(flags, tmp_path):
+    run = Run(tmp_path, *flags, "--steps", 9, "--learning-rate", 1e30)(status=1)
+    assert re.search(r"not finite at step \d, on train/picture\d+\.png", run.output)
+    assert not run.store.exists()
+
+
+def test_init_with_an_unfrozen_trunk_a_time_limit_and_every_summary(trained, tmp_path):
+    data = runs.patches(tmp_path / "data", names=("red", "new"))
+    flags = ["--unfreeze", "--time-limit", 0, "--summaries", "weights", "filters", "activations"]
+    run = Run(tmp_path, "--init", trained.store / "1", *flags)()
+    assert "the time limit is reached" in run.output
+    manifest = verify(run.store / "1")
+    assert (manifest.classes, manifest.provenance.data) == (["new", "red"], data.name)
+    assert manifest.metrics["classes"]["red"]["ap50"] > 0.7
+    before, after = (safetensors.numpy.load_file(r.store / "1" / WEIGHTS) for r in (trained, run))
+    changed = {name.split(".")[1] for name in before if "trunk" in name and (before[name] != after[name]).any()}
+    assert changed == {"layer3", "layer4"}
+    assert {"weights", "filters", "activations"} < {tag.split("/")[0] for tag in board_of(run)}
+
+
+def test_the_demo_never_displaces_the_users_version_and_features_that_do_not_fit_are_computed(trained, trunk, tmp_path):
+    run = Run(tmp_path, "--trunk-weights", trunk, "--steps", 1, "--image-size", 64, "--cache-dir", trunk / "no-room")
+    shutil.copytree(trained.store, run.store)
+    run()
+    for message in ("demo on generated shapes", "computed on the fly", "would displace your version 1"):
+        assert message in run.output
+    assert Store(run.store).versions() == [1]
+
+
+@pytest.mark.parametrize("mode", [["--image-size", 512], ["--tile"]], ids=["whole", "tiled"])
+def test_an_image_with_300_objects_trains_and_is_detected_whole(trunk, tmp_path, mode):
+    boxes = grid(300, 16, 25, 20) + 4
+    image = Image.new("RGB", (512, 384), "white")
+    for box in boxes.tolist():
+        ImageDraw.Draw(image).ellipse(box, "red")
+    put(tmp_path / "data/a.png", encode(image))
+    put(tmp_path / "data/a.xml", voc_xml([("dot", *box) for box in boxes], size=image.size))
+    schedule = ["--steps", 120, "--checkpoint-every", 120, "--batch-size", 1, "--learning-rate", 0.01, "--no-flip"]
+    run = Run(tmp_path, "--trunk-weights", trunk, *mode, *schedule, *["--tile-scale", 1] * ("--tile" in mode))()
+    manifest = verify(run.store / "1")
+    assert bool(manifest.config.input.tiling) == ("--tile" in mode)
+    assert manifest.metrics["map50"] > 0.9

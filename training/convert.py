@@ -1,0 +1,73 @@
+"""`python -m training.convert`: publish a torchvision Faster R-CNN checkpoint as a version."""
+
+import argparse
+import tempfile
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from model import bundled, runtime, views
+from model.config import InputSpec
+from model.errors import UserError, printable, run_command
+from model.files import sha256
+from model.presets import PRESETS
+from model.store.manifest import Description, Provenance
+from model.store.versions import Store
+from training import official, options, torchvision_state
+from training.datasets.text import numbered_lines, read_text, tidy
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("python -m training.convert", description="Publish a torchvision checkpoint.")
+    add, side = parser.add_argument, options.bounded(int, 32, 8192)
+    add("checkpoint", metavar="CHECKPOINT", help="a .pth or .safetensors file, or `coco` or `coco-v2` to download one")
+    add("--classes", type=Path, metavar="FILE", help="one name on each line, with or without the background first")
+    add("--epsilon", type=options.bounded(float, 0), metavar="X", help="batch norm's (default: 1e-5; 0 for `coco`)")
+    add("--min-size", type=side, default=800, metavar="N", help="as it was trained with (default: 800)")
+    add("--max-size", type=side, default=1333, metavar="N", help="as it was trained with (default: 1333)")
+    options.add_store_argument(parser)
+    return parser
+
+
+def class_names(file: Path | None, count: int) -> list[str]:
+    if file is None:
+        return [f"class_{number}" for number in range(1, count + 1)]
+    names = [tidy(name) for _, name in numbered_lines(read_text(file))]
+    if names and names[0].strip("_").lower() in ("background", "bg"):
+        del names[0]
+    if len(names) != count:
+        raise UserError(f"{file} names {len(names)} classes, but the checkpoint has {count} besides the background.")
+    uses = Counter(names)  # lists for COCO repeat "N/A"
+    return [name if uses[name] == 1 else f"{name} {number}" for number, name in enumerate(names, 1)]
+
+
+def main() -> None:
+    arguments = _parser().parse_args()
+    named = official.FILES.get(arguments.checkpoint)
+    path = official.fetch(named) if named else Path(arguments.checkpoint)
+    digest = sha256(path)
+    known = official.identify(digest)
+    tensors = torchvision_state.read(path)
+    preset, count = torchvision_state.recognise(tensors)
+    classes = class_names(arguments.classes or (official.CLASSES if known else None), count)
+    epsilon = (known.epsilon if known else 1e-5) if arguments.epsilon is None else arguments.epsilon
+    spec = InputSpec(min(arguments.min_size, arguments.max_size), arguments.max_size, "tight")
+    config = replace(PRESETS[preset].config, input=spec)
+    print(printable(f"{path.name}: {preset}, {count} classes, batch norm epsilon {epsilon:g}."), flush=True)
+
+    runtime.prepare()
+    from model.export import export
+    from model.network.detector import Detector
+
+    state = torchvision_state.to_state(tensors, preset, Detector(config, count).weight_shapes(), epsilon)
+    source = {"checkpoint": path.name, "checkpoint_sha256": digest, "epsilon": epsilon}
+    provenance = Provenance.model_validate({"origin": "converted", "preset": preset, **source})
+    description = Description(classes=classes, config=config, threshold=0.5, provenance=provenance)
+    store = Store(arguments.store)
+    with tempfile.TemporaryDirectory() as scratch:
+        export(state, description, views.decode_for(spec, bundled.PHOTO.read_bytes()), Path(scratch))
+        print(store.announce(store.publish(Path(scratch))))
+
+
+if __name__ == "__main__":
+    run_command(main)
