@@ -1,5 +1,6 @@
 """The one kind of error that commands show as a message, without a traceback."""
 
+import io
 import sys
 from collections.abc import Callable
 from typing import NoReturn
@@ -17,6 +18,8 @@ def printable(text: str) -> str:
 
 
 def run_command(command: Callable[[], int | None]) -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal's encoding may lack a name's letters
     try:
         code = command()
     except (UserError, OSError) as error:

@@ -165,7 +165,7 @@ def _to_eight_bits(values: np.ndarray) -> Image.Image:
     values = np.nan_to_num(values.astype(np.float32), copy=False, posinf=0, neginf=0)
     values -= min(values.min(), 0)
     peak = float(values.max())
-    values *= 255 / (1 if is_float and peak <= 1 else 2 ** max(8, int(peak).bit_length()) - 1)
+    values *= 255 / (1 if is_float and peak <= 1 else 2 ** max(1, int(peak).bit_length()) - 1)
     return Image.fromarray(np.rint(values, out=values).clip(0, 255, out=values).astype(np.uint8))
 
 

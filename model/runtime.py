@@ -1,6 +1,7 @@
 """Process-wide settings. Every entry point calls `prepare` before it imports TensorFlow."""
 
 import ctypes
+import gc
 import math
 import os
 import platform
@@ -18,6 +19,7 @@ def prepare() -> None:
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(usable_cores()))
     os.environ.setdefault("TF_NUM_INTEROP_THREADS", "2")
     _keep_freed_memory()
+    gc.set_threshold(100_000)  # importing and tracing make millions of objects that all live on
 
 
 def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:

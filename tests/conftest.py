@@ -5,6 +5,8 @@ from hypothesis import HealthCheck, settings
 
 from model import runtime
 
+# The tests run side by side on small tensors, where more threads would only spin.
+os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 runtime.prepare()
 for _name in [name for name in os.environ if name.startswith("DETECTOR_") and name != "DETECTOR_WEIGHTS_DIR"]:
     del os.environ[_name]
@@ -24,7 +26,7 @@ def spotter(tmp_path_factory):
 @pytest.fixture(scope="session")
 def trunk_file():
     """The default model's pretrained trunk, from the hub's cache or the hub."""
-    from model import pretrained, presets
+    from model import presets, pretrained
     from model.errors import UserError
     from tests.support.waiting import skip_outside_ci
 

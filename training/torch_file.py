@@ -1,7 +1,6 @@
 """Reading what `torch.save` wrote, without PyTorch, and without importing or calling anything that the file names."""
 
 import io
-import math
 import pickle
 import zipfile
 from pathlib import Path
@@ -14,8 +13,8 @@ from model.errors import UserError
 
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 _DTYPES = {
-    **{"Double": np.float64, "Float": np.float32, "Half": np.float16, "BFloat16": ml_dtypes.bfloat16},
-    **{"Long": np.int64, "Int": np.int32, "Short": np.int16, "Char": np.int8, "Byte": np.uint8, "Bool": np.bool_},
+    "Double": np.float64, "Float": np.float32, "Half": np.float16, "BFloat16": ml_dtypes.bfloat16,
+    "Long": np.int64, "Int": np.int32, "Short": np.int16, "Char": np.int8, "Byte": np.uint8, "Bool": np.bool_,
 }
 
 
@@ -40,7 +39,7 @@ class Opaque(dict[Any, Any]):
 
 def _view(storage: np.ndarray, offset: int, shape: tuple[int, ...], steps: tuple[int, ...], *_: Any) -> np.ndarray:
     last = offset + sum((side - 1) * step for side, step in zip(shape, steps, strict=True))
-    if min(offset, *shape, *steps, 0) < 0 or (math.prod(shape) and last >= len(storage)):
+    if min(offset, *shape, *steps, 0) < 0 or (0 not in shape and last >= len(storage)):
         raise ValueError("a tensor reaches outside its storage")
     return np.ndarray(shape, storage.dtype, storage, offset * storage.itemsize, [s * storage.itemsize for s in steps])
 

@@ -48,6 +48,7 @@ def _describe(error: Exception) -> str:
 def main(descriptor: int, folder: Path, wanted: str, max_batch: int) -> None:
     follow_parent()
     runtime.prepare()
+    sys.modules["keras"] = None  # type: ignore[assignment]  # TensorFlow would import it, and a SavedModel needs none
     channel = socket.socket(fileno=descriptor)
     try:
         detector, facts = _load(folder, wanted, max_batch)

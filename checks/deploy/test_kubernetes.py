@@ -33,10 +33,14 @@ def kubectl(tmp_path_factory):
     options += [f"--kubeconfig={folder / 'config'}", f"--cache-dir={folder / 'cache'}"]
 
     def call(*arguments, text=None):
-        return subprocess.run(["kubectl", *options, *arguments], input=text, capture_output=True, text=True, check=False)
+        return subprocess.run(
+            ["kubectl", *options, *arguments], input=text, capture_output=True, text=True, check=False
+        )
 
     with (folder / "log").open("w") as log:
-        processes = [subprocess.Popen(command.split(), cwd=folder, stdout=log, stderr=log) for command in (etcd, server)]
+        processes = [
+            subprocess.Popen(command.split(), cwd=folder, stdout=log, stderr=log) for command in (etcd, server)
+        ]
     try:
         namespace = ROOT / "k8s/base/namespace.yaml"
         wait_for(lambda: call("apply", "-f", namespace).returncode == 0, f"the API server (see {folder / 'log'})")
@@ -53,7 +57,9 @@ def build(folder):
 
 
 def dry_run(kubectl, items):
-    result = kubectl("apply", "--dry-run=server", "--validate=strict", "-f", "-", text=yaml.safe_dump_all(items.values()))
+    result = kubectl(
+        "apply", "--dry-run=server", "--validate=strict", "-f", "-", text=yaml.safe_dump_all(items.values())
+    )
     return result.returncode, result.stderr
 
 

@@ -42,11 +42,11 @@ def test_colours_under_alpha_stay_hidden():
     assert distance(encode(Image.new("RGBA", (4, 4), (255, 0, 0, 0))), Image.new("RGB", (4, 4), "white")) == 0
 
 
-@pytest.mark.parametrize("bits", [10, 12, 16])
+@pytest.mark.parametrize("bits", [7, 10, 12, 16])
 @pytest.mark.parametrize(("kind", "dtype"), [("PNG", "<u2"), ("TIFF", "<u2"), ("TIFF", ">u2")])
 def test_deep_grey_is_scaled_by_the_bits_in_use(bits, kind, dtype):
-    ramp = np.linspace(0, 1, 256)[None]
-    data = encode(Image.fromarray((ramp * (2**bits - 1)).astype(dtype)), kind)
+    ramp = np.linspace(0, 1, 128)[None]
+    data = encode(Image.fromarray((ramp * (2**bits - 1)).round().astype(dtype)), kind)
     assert distance(data, Image.fromarray(np.uint8(ramp * 255))) < 1
 
 

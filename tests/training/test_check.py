@@ -65,6 +65,12 @@ def test_a_class_without_boxes_is_dropped_and_a_rare_one_flagged(tmp_path):
     ]
 
 
+def test_classes_that_differ_only_in_spelling_are_flagged(tmp_path):
+    datasets.voc_beside(tmp_path)
+    put(tmp_path / "val/c.xml", voc_xml([("Cat.", 1, 1, 9, 9)]))
+    assert problems_of(load(tmp_path)) == [("similar-classes", ".", None)]
+
+
 def test_difficult_and_crowd_flags_are_read(tmp_path):
     put_image(tmp_path / "voc/a.jpg")
     put(tmp_path / "voc/a.xml", voc_xml([("cat", 1, 1, 9, 9)], extra="<difficult>1</difficult>"))

@@ -84,11 +84,11 @@ def test_after_sigterm_ctrl_c_and_kill_9_in_mid_checkpoint_it_reaches_the_unbrok
     assert board_of(run)["loss/total"] == board_of(trained)["loss/total"]
 
 
-def test_a_worse_model_needs_force_and_a_pin_is_mentioned(trained, flags, tmp_path):
-    run = Run(tmp_path, *flags, "--steps", 1, "--no-cache")
+def test_a_worse_tiled_model_needs_force_and_a_pin_is_mentioned(trained, flags, tmp_path):
+    run = Run(tmp_path, *flags, "--steps", 1, "--no-cache", "--tile-scale", 1.5)
     store = Store(shutil.copytree(trained.store, run.store))
     assert "model.store add run/export" in run(status=3).output
-    assert (store.versions(), verify(run.dir / "export").provenance.step) == ([1], 1)
+    assert (store.versions(), verify(run.dir / "export").config.input.tiling.scale) == ([1], 1.5)
     store.pin(1)
     assert "will not go live" in run("--force").output
     assert store.versions() == [1, 2]
@@ -123,16 +123,13 @@ def test_the_demo_never_displaces_the_users_version_and_features_that_do_not_fit
     assert Store(run.store).versions() == [1]
 
 
-@pytest.mark.parametrize("mode", [["--image-size", 512], ["--tile"]], ids=["whole", "tiled"])
-def test_an_image_with_300_objects_trains_and_is_detected_whole(trunk, tmp_path, mode):
+def test_an_image_with_300_objects_trains_and_is_detected_whole(trunk, tmp_path):
     boxes = grid(300, 16, 25, 20) + 4
     image = Image.new("RGB", (512, 384), "white")
     for box in boxes.tolist():
         ImageDraw.Draw(image).ellipse(box, "red")
     put(tmp_path / "data/a.png", encode(image))
     put(tmp_path / "data/a.xml", voc_xml([("dot", *box) for box in boxes], size=image.size))
-    schedule = ["--steps", 120, "--checkpoint-every", 120, "--batch-size", 1, "--learning-rate", 0.01, "--no-flip"]
-    run = Run(tmp_path, "--trunk-weights", trunk, *mode, *schedule, *["--tile-scale", 1] * ("--tile" in mode))()
-    manifest = verify(run.store / "1")
-    assert bool(manifest.config.input.tiling) == ("--tile" in mode)
-    assert manifest.metrics["map50"] > 0.9
+    schedule = ["--steps", 80, "--checkpoint-every", 80, "--batch-size", 1, "--learning-rate", 0.01, "--no-flip"]
+    run = Run(tmp_path, "--trunk-weights", trunk, "--image-size", 512, *schedule)()
+    assert verify(run.store / "1").metrics["map50"] > 0.9

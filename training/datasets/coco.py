@@ -20,6 +20,8 @@ def read(folder: Folder, findings: Findings) -> Iterator[Entry]:
         if posixpath.basename(file).startswith(_OTHER_TASKS):
             continue
         text = read_text(folder.root / file)
+        if not text.strip():
+            findings.add("bad-label-file", file, None, "is empty. Export it again.")
         if not re.search(r'"(images|annotations)"', text):
             continue
         try:

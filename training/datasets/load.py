@@ -1,6 +1,7 @@
 """Finding a folder's format, and assembling its splits."""
 
 import itertools
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -44,6 +45,7 @@ def load(root: Path, label_format: str | None = None, unlabelled_is_background: 
     _carve_validation(dataset)
     _note_duplicates(dataset, findings[dataset.format])
     _note_rare_classes(dataset, findings[dataset.format])
+    _note_similar_classes(dataset, findings[dataset.format])
     return dataset
 
 
@@ -77,7 +79,7 @@ def _read(
         kinds = np.array([label.kind for label in labels], np.uint8)
         samples[entry.image] = Sample(entry.image, *facts[:3], boxes, classes, kinds), split, entry.source
 
-    listed = list(dict.fromkeys(findings.classes))
+    listed = list(dict.fromkeys(filter(None, findings.classes)))
     for unused in (listed_name for listed_name in listed if listed_name not in indices):
         findings.add("empty-class", ".", None, f"the class {unused} has no boxes, and is dropped.")
     order = [c for c in listed if c in indices] + sorted(indices.keys() - listed, key=lambda c: (c.casefold(), c))
@@ -161,3 +163,12 @@ def _note_rare_classes(dataset: Dataset, findings: Findings) -> None:
         if counts and counts[index] < _RARE:
             message = f"the class {name} is rare: {counts[index]} training boxes. Label {_RARE} or more."
             findings.add("rare-class", ".", None, message)
+
+
+def _note_similar_classes(dataset: Dataset, findings: Findings) -> None:
+    seen: dict[str, str] = {}
+    for name in dataset.classes:
+        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(".,;"), name)
+        if first != name:
+            message = f"{first!r} and {name!r} train as two classes. If they are one, spell them alike."
+            findings.add("similar-classes", ".", None, message)

@@ -36,7 +36,7 @@ def numbered_lines(text: str) -> list[tuple[int, str]]:
 
 def tidy(name: str) -> str:
     """One spelling for a name: macOS stores accents apart from their letters, and editors add spaces."""
-    return " ".join(unicodedata.normalize("NFC", name).replace("\u200b", "").split())
+    return " ".join(unicodedata.normalize("NFC", name).replace("\u200b", "").replace("\0", "").split())
 
 
 def number(value: object) -> float:
