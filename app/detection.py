@@ -104,7 +104,7 @@ def _open(ticket: Ticket, upload: Upload) -> tuple[images.Photo, int, int]:
     spec = ticket.runner.manifest.config.input
     with _naming(upload.name):
         photo = images.Photo(upload.data, int(ticket.settings.max_megapixels * 1e6))
-        return photo, photo.reduce(partial(views.finest_scale, spec)), len(views.plan(spec, *photo.stored_size)) - 1
+        return photo, photo.reduce(partial(views.decoding_scale, spec)), len(views.plan(spec, *photo.stored_size)) - 1
 
 
 def _decode(name: str, photo: images.Photo) -> images.Picture:

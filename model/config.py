@@ -28,6 +28,8 @@ class InputSpec:
     # "shapes" pads to one of a few fixed shapes, which batch well; "tight" to the next multiple of 32.
     padding: Literal["shapes", "tight"] = "shapes"
     tiling: Tiling | None = None
+    # "torchvision" is bilinear without antialiasing, which is how its checkpoints have learnt to see.
+    resampling: Literal["smooth", "torchvision"] = "smooth"
 
     def __post_init__(self) -> None:
         if not PAD_MULTIPLE <= self.short_side <= self.long_side <= 8192:

@@ -44,7 +44,7 @@ _FPN = DetectorConfig(
     neck="fpn",
     stride=4,
     neck_channels=256,
-    input=InputSpec(800, 1333, "tight"),
+    input=InputSpec(800, 1333, "tight", resampling="torchvision"),
     rpn=RpnConfig(anchor_sizes=((32,), (64,), (128,), (256,), (512,)), candidates=1000, proposals=1000),
     head=HeadConfig(widths=(1024, 1024), candidates=2000),
 )

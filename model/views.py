@@ -24,6 +24,7 @@ class View:
     crop: tuple[float, float, float, float]  # in the picture's pixels
     size: Shape  # of the crop once resized
     shape: Shape  # once padded
+    smooth: bool = True  # whether shrinking averages all the pixels that it merges
 
     @property
     def zoom(self) -> np.ndarray:
@@ -61,16 +62,23 @@ def finest_scale(spec: InputSpec, width: int, height: int) -> float:
     return max(spec.scale(width, height), spec.tiling.scale if spec.tiling else 0)
 
 
+def decoding_scale(spec: InputSpec, width: int, height: int) -> float:
+    """How small a JPEG may be decoded. That smooths it."""
+    return finest_scale(spec, width, height) if spec.resampling == "smooth" else 1
+
+
 def decode_for(spec: InputSpec, data: bytes) -> images.Picture:
-    return images.decode(data, partial(finest_scale, spec))
+    return images.decode(data, partial(decoding_scale, spec))
 
 
 def plan(spec: InputSpec, width: int, height: int) -> list[View]:
     """The view of the whole picture, then its tiles, if any."""
 
     def view(xmin: float, ymin: float, across: float, down: float, scale: float) -> View:
-        size = max(1, round(down * scale)), max(1, round(across * scale))
-        return View((xmin, ymin, min(xmin + across, width), min(ymin + down, height)), size, spec.padded(*size))
+        smooth = spec.resampling == "smooth"
+        rows, columns = (max(1, round(side * scale) if smooth else int(side * scale)) for side in (down, across))
+        crop = xmin, ymin, min(xmin + across, width), min(ymin + down, height)
+        return View(crop, (rows, columns), spec.padded(rows, columns), smooth)
 
     whole = view(0, 0, width, height, spec.scale(width, height))
     if spec.tiling is None or spec.scale(width, height) >= 0.9 * spec.tiling.scale:
@@ -91,10 +99,26 @@ def render(picture: images.Picture, view: View, flip: bool = False) -> np.ndarra
     source = picture.pixels
     reduction = np.tile([source.width / picture.width, source.height / picture.height], 2)
     xmin, ymin, xmax, ymax = np.minimum(view.crop * reduction, source.size * 2)
-    resized = source.resize(view.size[::-1], Image.Resampling.BILINEAR, (xmin, ymin, xmax, ymax), reducing_gap=3)
+    crop = xmin, ymin, xmax, ymax
+    if view.smooth:
+        resized = np.asarray(source.resize(view.size[::-1], Image.Resampling.BILINEAR, crop, reducing_gap=3))
+    else:
+        resized = _interpolate(source, view.size, crop)
     padded = np.zeros((*view.shape, 3), np.uint8)
-    padded[: view.size[0], : view.size[1]] = np.asarray(resized)[:, :: -1 if flip else 1]
+    padded[: view.size[0], : view.size[1]] = resized[:, :: -1 if flip else 1]
     return padded
+
+
+def _interpolate(source: Image.Image, size: Shape, crop: tuple[float, float, float, float]) -> np.ndarray:
+    """Each pixel from its four nearest only. Pillow's resize cannot do that, and its transform rounds down."""
+    left, top = int(crop[0]), int(crop[1])
+    pixels = np.asarray(source.crop((left, top, math.ceil(crop[2]), math.ceil(crop[3]))))
+    for count, start, end in ((size[0], crop[1] - top, crop[3] - top), (size[1], crop[0] - left, crop[2] - left)):
+        position = (start + (np.arange(count) + 0.5) * (end - start) / count - 0.5).clip(0, len(pixels) - 1)
+        low = position.astype(int)
+        share = (position - low).astype(np.float32)[:, None, None]
+        pixels = (pixels[low] * (1 - share) + pixels[np.minimum(low + 1, len(pixels) - 1)] * share).swapaxes(0, 1)
+    return np.asarray(np.rint(pixels), np.uint8)
 
 
 def smallest_in_whole_view(spec: InputSpec) -> float:

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from model import bundled, runtime, views
-from model.config import InputSpec
 from model.errors import UserError, printable, run_command
 from model.files import sha256
 from model.presets import PRESETS
@@ -51,7 +50,8 @@ def main() -> None:
     preset, count = torchvision_state.recognise(tensors)
     classes = class_names(arguments.classes or (official.CLASSES if known else None), count)
     epsilon = (known.epsilon if known else 1e-5) if arguments.epsilon is None else arguments.epsilon
-    spec = InputSpec(min(arguments.min_size, arguments.max_size), arguments.max_size, "tight")
+    short_side = min(arguments.min_size, arguments.max_size)
+    spec = replace(PRESETS[preset].config.input, short_side=short_side, long_side=arguments.max_size)
     config = replace(PRESETS[preset].config, input=spec)
     print(printable(f"{path.name}: {preset}, {count} classes, batch norm epsilon {epsilon:g}."), flush=True)
 

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -46,12 +46,12 @@ class Example:
         zoom = float(np.exp(random.uniform(np.log(3 / 4), np.log(4 / 3))))
         (xmin, ymin, xmax, ymax), (height, width) = self.view.crop, self.view.size
         if zoom <= 1:
-            view = View(self.view.crop, (max(1, round(height * zoom)), max(1, round(width * zoom))), self.view.shape)
+            view = replace(self.view, size=(max(1, round(height * zoom)), max(1, round(width * zoom))))
         else:
             spare = np.array([xmax - xmin, ymax - ymin]) * (1 - 1 / zoom)
             left, top = spare * random.random(2)
             crop = xmin + left, ymin + top, xmax - spare[0] + left, ymax - spare[1] + top
-            view = View(crop, self.view.size, self.view.shape)
+            view = replace(self.view, crop=crop)
         is_tile = self.view.crop[2] - self.view.crop[0] < self.sample.width - 1 or ymax - ymin < self.sample.height - 1
         return Example(self.sample, view, self.flip, _WHOLE_ENOUGH if is_tile else 0.5, self.least_side)
 

@@ -76,7 +76,7 @@ class FeatureCache:
 
     def _paths(self, example: Example) -> list[Path]:
         sample, view = example.sample, example.view
-        scale = views.finest_scale(self._config.input, sample.width, sample.height)  # decides how a JPEG is decoded
+        scale = views.decoding_scale(self._config.input, sample.width, sample.height)
         identity = f"{sample.digest} {[float(c) for c in view.crop]} {view.size} {view.shape} {example.flip} {scale}"
         key = hashlib.sha256(identity.encode()).hexdigest()
         return [self.folder / key[:2] / f"{key[2:32]}-{stride}.npy" for stride in self._config.trunk_strides]

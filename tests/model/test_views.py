@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from model import views
 from model.config import InputSpec, Tiling
+from model.images import Picture
 from model.views import Found
 
 TILED = InputSpec(tiling=Tiling(scale=0.8, overlap=96))
@@ -22,6 +24,14 @@ def test_every_view_fits_one_of_the_shapes_that_are_warmed(width, height, spec):
 def test_tight_padding_goes_to_the_next_multiple_of_32():
     (view,) = views.plan(InputSpec(800, 1333, "tight"), 640, 480)
     assert (view.size, view.shape) == ((800, 1067), (800, 1088))
+
+
+def test_torchvisions_resampling_rounds_sizes_down_and_skips_pixels():
+    spec = InputSpec(32, 64, "tight", resampling="torchvision")
+    stripes = np.tile(np.uint8([0, 200, 0]), (96, 32))
+    (view,) = views.plan(spec, 96, 96)
+    assert (views.render(Picture(Image.fromarray(stripes).convert("RGB"), 96, 96, 1), view) == 200).all()
+    assert views.plan(spec, 40, 30)[0].size == (32, 42)
 
 
 def test_tiles_grow_no_faster_than_the_pixels():

@@ -1,0 +1,35 @@
+"""`python -m benchmarks.score --data DIR --split NAME`: mAP of a running service, through /detect."""
+
+import argparse
+from pathlib import Path
+
+import httpx2
+import numpy as np
+
+from model.views import Found
+from training.datasets.load import load
+from training.datasets.records import Dataset
+from training.scores import Scores, score
+
+
+def through_detect(url: str, dataset: Dataset, split: str, threshold: float = 0) -> Scores:
+    results = []
+    with httpx2.Client(base_url=url, timeout=600, trust_env=False) as client:
+        for sample in dataset.splits[split]:
+            reply = client.post(f"/detect?threshold={threshold}", content=(dataset.root / sample.name).read_bytes())
+            found = [
+                d for d in reply.raise_for_status().json()["results"][0]["detections"] if d["label"] in dataset.classes
+            ]
+            boxes = np.array([list(d["box"].values()) for d in found]).reshape(-1, 4)
+            classes = np.array([dataset.classes.index(d["label"]) for d in found], int)
+            results.append(Found(boxes, np.array([d["score"] for d in found]), classes))
+    return score(dataset.splits[split], results, dataset.classes)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser("python -m benchmarks.score", description="Score a running service.")
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--split", default="test")
+    parser.add_argument("--url", default="http://127.0.0.1:8000")
+    arguments = parser.parse_args()
+    through_detect(arguments.url, load(arguments.data), arguments.split).show()
