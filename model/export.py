@@ -36,8 +36,7 @@ def export(state: Mapping[str, np.ndarray], description: Description, example: i
     )
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-        tf.saved_model.save(module, str(folder), {"serving_default": module.serve}, options)
+        tf.saved_model.save(module, str(folder), signatures={"serving_default": module.serve})
     except tf.errors.OpError as error:
         raise UserError(f"Cannot write the model to {folder}: {error.message}") from error
     (folder / WEIGHTS).write_bytes(safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in state.items()}))
