@@ -76,6 +76,7 @@ class HeadConfig:
     candidates: int = 500  # (proposal, class) pairs that enter NMS
     detections: int = 100
     nms_iou: float = 0.5
+    soften: bool = True  # lower the scores of boxes that NMS keeps, by their overlap with better ones
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ _PAPER = DetectorConfig(
     neck="none",
     input=InputSpec(600, 1000, "tight"),
     rpn=RpnConfig(anchor_sizes=((128, 256, 512),), candidates=6000, proposals=300),
-    head=HeadConfig(pool="max", widths=(4096, 4096), candidates=2000, nms_iou=0.3),
+    head=HeadConfig(pool="max", widths=(4096, 4096), candidates=2000, nms_iou=0.3, soften=False),
 )
 _FPN = DetectorConfig(
     neck="fpn",
@@ -46,7 +46,7 @@ _FPN = DetectorConfig(
     neck_channels=256,
     input=InputSpec(800, 1333, "tight", resampling="torchvision"),
     rpn=RpnConfig(anchor_sizes=((32,), (64,), (128,), (256,), (512,)), candidates=1000, proposals=1000),
-    head=HeadConfig(widths=(1024, 1024), candidates=2000),
+    head=HeadConfig(widths=(1024, 1024), candidates=2000, soften=False),
 )
 _FPN_V2 = replace(
     _FPN, frozen_norms=True, rpn=replace(_FPN.rpn, depth=2), head=replace(_FPN.head, convolutions=4, widths=(1024,))

@@ -9,7 +9,7 @@ from model.network.blocks import Block, Conv, Dense
 from model.network.rpn import Proposals
 from model.ops import boxes as box_ops
 from model.ops import roi_align, roi_max_pool
-from model.ops.nms import survivors
+from model.ops.nms import soft_factors, survivors
 from model.ops.shapes import dims, take, top_k
 
 DELTA_WEIGHTS = (10.0, 10.0, 5.0, 5.0)
@@ -76,6 +76,8 @@ def select(output: HeadOutput, proposals: Proposals, image_sizes: tf.Tensor, con
     boxes = box_ops.clip(box_ops.decode(deltas, take(proposals.boxes, pair // classes), DELTA_WEIGHTS), image_sizes)
     labels = pair % classes
     keep = survivors(boxes, (scores > 0) & box_ops.is_at_least(boxes, 1e-2), config.nms_iou, labels)
+    if config.soften:
+        scores *= soft_factors(boxes, keep, labels)
     scores, index = top_k(tf.where(keep, scores, 0.0), config.detections)
     valid = scores > 0
     return Detections(

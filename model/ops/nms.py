@@ -26,3 +26,10 @@ def survivors(boxes: tf.Tensor, valid: tf.Tensor, threshold: float, groups: tf.T
         return refined, tf.reduce_any(tf.not_equal(refined, keep))
 
     return tf.while_loop(lambda _, changed: changed, refine, (valid, tf.constant(True)))[0]
+
+
+def soft_factors(boxes: tf.Tensor, kept: tf.Tensor, groups: tf.Tensor) -> tf.Tensor:
+    """Soft-NMS's Gaussian penalty (Bodla et al. 2017, sigma 0.5) from the better kept boxes of a group: [B, N]."""
+    rank = tf.range(dims(boxes)[1])
+    counts = kept[:, :, None] & (rank[:, None] < rank[None]) & tf.equal(groups[:, :, None], groups[:, None])
+    return tf.exp(-tf.reduce_sum(tf.where(counts, tf.square(iou(boxes, boxes)), 0.0), 1) / 0.5)

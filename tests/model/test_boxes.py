@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from model.ops import boxes as box_ops
 from model.ops.anchors import grid_anchors
-from model.ops.nms import survivors
+from model.ops.nms import soft_factors, survivors
 from model.views import pairwise_iou
 
 
@@ -48,3 +48,9 @@ def test_nms_equals_the_greedy_loop(grouped, count):
 def test_nms_follows_a_chain_in_which_each_box_overlaps_only_the_next():
     boxes = tf.constant([[[3.0 * n, 0, 3 * n + 10, 10] for n in range(60)]])
     assert survivors(boxes, tf.ones((1, 60), bool), 0.5).numpy()[0].tolist() == [True, False] * 30
+
+
+def test_only_better_kept_boxes_of_the_same_group_soften_a_score():
+    boxes = tf.constant([[[0.0, 0, 2, 2], [0, 0, 2, 2], [1, 0, 3, 2], [1, 0, 3, 2]]])
+    factors = soft_factors(boxes, tf.constant([[True, False, True, True]]), tf.constant([[0, 0, 0, 1]]))
+    np.testing.assert_allclose(factors[0], np.exp([0, -2, -2 / 9, 0]), rtol=1e-6)
