@@ -45,7 +45,7 @@ def main() -> None:
         }
         print(f"Device: {device}. Threads: {runtime.usable_cores()}.\n\n{HEADER}", flush=True)
         for name in arguments.only:
-            parts[name]()  # type: ignore[no-untyped-call]
+            parts[name]()
 
 
 if __name__ == "__main__":
