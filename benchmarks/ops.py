@@ -94,7 +94,7 @@ def run(device: str) -> None:
     compiled, slow = interleaved(5, _ours(roi_max_pool, boxes, False, True), nested)
     report("RoI max pool, XLA, beside nested `tf.map_fn`, ms", compiled, slow, slow.median / compiled.median, least=20)
 
-    def nms(_: tf.Tensor, candidates: tf.Tensor) -> tf.Tensor:
+    def nms(features: tf.Tensor, candidates: tf.Tensor) -> tf.Tensor:
         return survivors(candidates, tf.ones(candidates.shape[:2], tf.bool), 0.7)
 
     growing: dict[str, Callable[..., Any]] = {"RoI max pool": roi_max_pool, "RoI align": roi_align, "NMS": nms}

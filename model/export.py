@@ -12,7 +12,7 @@ from model import images, views
 from model.errors import UserError
 from model.files import sha256
 from model.network.detector import Detector
-from model.saved import self_test_input
+from model.saved import CPU_SIGNATURE, DEFAULT_SIGNATURE, self_test_input
 from model.store.manifest import FORMAT, MANIFEST, SELF_TEST_IMAGE, WEIGHTS, Description, Expected, Manifest
 
 SIGNATURE = [
@@ -31,19 +31,20 @@ def export(state: Mapping[str, np.ndarray], description: Description, example: i
     # Only the variables are tracked. Saving the Keras layers too would trace each of them again.
     module = tf.Module()
     module.weights = [weight.value for weight in detector.weights]
-    module.serve = tf.function(
-        lambda images, image_sizes: detector(images, image_sizes), input_signature=SIGNATURE, autograph=False
-    )
+    signatures = {DEFAULT_SIGNATURE: _trace(detector)}
+    if description.config.neck != "fused":  # the light presets would gain less than a second graph costs to load
+        detector.tune_for_inference_on_cpu()
+        signatures[CPU_SIGNATURE] = _trace(detector)
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        tf.saved_model.save(module, str(folder), signatures={"serving_default": module.serve})
+        tf.saved_model.save(module, str(folder), signatures)
     except tf.errors.OpError as error:
         raise UserError(f"Cannot write the model to {folder}: {error.message}") from error
     (folder / WEIGHTS).write_bytes(safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in state.items()}))
 
     whole = views.plan(spec, example.width, example.height)[0]
     Image.fromarray(views.render(example, whole)[: whole.size[0], : whole.size[1]]).save(folder / SELF_TEST_IMAGE)
-    outputs = module.serve(*self_test_input(folder, spec))
+    outputs = signatures[DEFAULT_SIGNATURE](*map(tf.constant, self_test_input(folder, spec)))
     best = views.unbatch({name: value.numpy() for name, value in outputs.items()})[0].select(slice(5))
     if not len(best.scores):
         raise UserError("The model gives no detections at all, whatever the score. Its weights are broken.")
@@ -59,3 +60,8 @@ def export(state: Mapping[str, np.ndarray], description: Description, example: i
         files={p.relative_to(folder).as_posix(): sha256(p) for p in sorted(folder.rglob("*")) if p.is_file()},
     )
     (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1), "utf-8")
+
+
+def _trace(detector: Detector) -> tf.types.experimental.ConcreteFunction:
+    serve = tf.function(lambda images, image_sizes: detector(images, image_sizes), SIGNATURE, autograph=False)
+    return serve.get_concrete_function()

@@ -12,6 +12,9 @@ from model.errors import run_command
 from model.store.manifest import SELF_TEST_IMAGE, BadVersionError, Manifest, read_manifest
 from model.views import Found
 
+DEFAULT_SIGNATURE = "serving_default"
+CPU_SIGNATURE = "serving_cpu"  # optional: the same function, by methods that suit a CPU
+
 _OUTPUTS = {"boxes", "scores", "classes", "count"}
 
 
@@ -27,9 +30,11 @@ class SavedDetector:
             raise
         except Exception as error:
             raise BadVersionError(f"TensorFlow cannot load it: {str(error).strip()[:300]}") from error
-        signature = self._module.signatures.get("serving_default")
-        if signature is None:
-            raise BadVersionError("It has no signature named serving_default.")
+        signatures = self._module.signatures
+        if DEFAULT_SIGNATURE not in signatures:
+            raise BadVersionError(f"It has no signature named {DEFAULT_SIGNATURE}.")
+        on_cpu = not compiled and not tf.config.get_visible_devices("GPU")
+        signature = signatures[CPU_SIGNATURE if on_cpu and CPU_SIGNATURE in signatures else DEFAULT_SIGNATURE]
         inputs = {name: spec.dtype.name for name, spec in signature.structured_input_signature[1].items()}
         if inputs != {"images": "uint8", "image_sizes": "int32"} or not set(signature.structured_outputs) >= _OUTPUTS:
             raise BadVersionError(

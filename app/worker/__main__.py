@@ -15,7 +15,7 @@ from model import runtime
 from model.saved import SavedDetector
 from model.store.manifest import BadVersionError, read_manifest
 
-_DEFAULT_BATCH = {"cpu": 4, "gpu": 8}
+_DEFAULT_BATCH = {"cpu": 2, "gpu": 8}
 
 
 def _load(folder: Path, wanted: str, max_batch: int) -> tuple[SavedDetector, dict[str, Any]]:

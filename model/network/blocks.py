@@ -1,11 +1,11 @@
 """Layers with weights. Each weight is named `<layer>.<part>`, and those names are the stored format."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from model.ops.convolution import convolve
 from model.ops.shapes import dims
 
 
@@ -52,7 +52,7 @@ class Conv(Block):
         self.bias = self._weight("bias", (outputs,), "zeros", trainable=not norm)
         self.scale = self._weight("scale", (outputs,), "ones", trainable=False) if norm else None
         self.folded = not norm
-        self.by_matrices = False
+        self.method: Callable[[tf.Tensor, tf.Tensor], tf.Tensor] | None = None  # a faster way, at stride 1
 
     def fold(self) -> None:
         """Move the scale into the kernel, which saves inference a pass over every weight."""
@@ -63,8 +63,8 @@ class Conv(Block):
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         kernel = self._cast(self.kernel) if self.folded else self._cast(self.kernel) * self._cast(self.scale)
-        if self.by_matrices:
-            return convolve(self._cast(x), kernel) + self._cast(self.bias)
+        if self.method:
+            return self.method(self._cast(x), kernel) + self._cast(self.bias)
         margins = [[0, 0], [self.margin] * 2, [self.margin] * 2, [0, 0]]
         # At stride 2 "SAME" pads one side only, which would shift every pretrained filter by a pixel.
         padding = margins if self.stride > 1 and self.margin else "SAME"

@@ -12,10 +12,12 @@ from model.network.head import BoxHead, select
 from model.network.necks import NECKS
 from model.network.rpn import Rpn, propose
 from model.network.trunks import Trunk
+from model.ops import convolution, winograd
 from model.ops.shapes import dims
 
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
 _IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32) * 255
+_WINOGRAD_CHANNELS = 128  # with fewer, its transforms cost what it saves
 
 
 class Detector(Block):
@@ -50,15 +52,25 @@ class Detector(Block):
 
     def fold(self) -> None:
         """Prepare for inference only: frozen batch norms merge into their convolutions."""
-        for layer in self._flatten_layers():
-            if isinstance(layer, Conv):
-                layer.fold()
+        for conv in self._convs():
+            conv.fold()
 
     def tune_for_xla_on_cpu(self) -> None:
         """Prepare for a compiled training step: the convolutions above the trunk take faster gradients."""
-        for layer in self._flatten_layers():
-            if isinstance(layer, Conv) and not layer.name.startswith("trunk."):
-                layer.by_matrices = True
+        for conv in self._convs():
+            if not conv.name.startswith("trunk."):
+                conv.method = convolution.convolve
+
+    def tune_for_inference_on_cpu(self) -> None:
+        """The same results sooner, from a model with large maps and many proposals."""
+        self.head.compile_pool()
+        for conv in self._convs():
+            size, _, inputs, _ = conv.kernel.shape
+            if size == 3 and conv.stride == 1 and inputs >= _WINOGRAD_CHANNELS:
+                conv.method = winograd.convolve
+
+    def _convs(self) -> list[Conv]:
+        return [layer for layer in self._flatten_layers() if isinstance(layer, Conv)]
 
     def state(self) -> dict[str, np.ndarray]:
         return {weight.name: weight.numpy() for weight in self.weights}

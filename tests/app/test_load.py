@@ -1,6 +1,7 @@
 """The queue, deadlines and memory limits."""
 
 import asyncio
+import select
 import sys
 from dataclasses import asdict, replace
 
@@ -73,9 +74,9 @@ def test_a_chunked_body_far_beyond_a_memory_cap_gets_its_413(tight):
 
 
 def test_uploads_under_way_share_one_budget(tight):
-    under_way = [tight.begin(bytes(2 * MIB - 9), length=2 * MIB) for _ in range(2)]
-    refusal = wait_for(lambda: tight.detect().json().get("error"))
-    assert "large uploads" in refusal
+    under_way = [tight.begin(bytes(2 * MIB - 9), length=2 * MIB) for _ in range(3)]  # there is room for two
+    status, body = reply_on(select.select(under_way, [], [], 60)[0][0])
+    assert (status, "large uploads" in body["error"]) == (503, True)
     for connection in under_way:
         connection.close()
     wait_for(lambda: tight.detect().status_code == 200)

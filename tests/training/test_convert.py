@@ -12,6 +12,7 @@ from model.errors import UserError
 from model.files import sha256
 from model.network.detector import Detector
 from model.presets import PRESETS
+from model.saved import SavedDetector, self_test_input
 from model.store.manifest import WEIGHTS, verify
 from tests.support.checkpoints import torch_save, torchvision_layout
 from tests.support.files_server import serving_files
@@ -102,6 +103,10 @@ def test_coco_is_downloaded_checked_and_published_with_its_names_and_epsilon(che
     assert (manifest.provenance.preset, manifest.classes[0], manifest.classes[17]) == ("resnet50-fpn", "person", "dog")
     scale = safetensors.numpy.load_file(tmp_path / "1" / WEIGHTS)["trunk.conv1.scale"]
     np.testing.assert_allclose(scale, 0.7 / 1.1**0.5, rtol=1e-6)
+
+    # The recorded detections come from the default signature, and the service runs the CPU's.
+    found = SavedDetector(tmp_path / "1")(*self_test_input(tmp_path / "1", manifest.config.input))[0]
+    np.testing.assert_allclose(found.scores[:5], [expected.score for expected in manifest.self_test], atol=1e-4)
 
 
 @pytest.mark.parametrize("names", [("pre_logits.fc1", "pre_logits.fc2"), ("classifier.0", "classifier.3")])
