@@ -86,11 +86,12 @@ def fit_geometry(
 ) -> tuple[DetectorConfig, list[str]]:
     """The config for this data, and the reasons in words. Without `adapt`, only the overrides change it."""
     before = config
+    keeps_tiling = not adapt and overrides.tile is None and not overrides.tile_scale
     if not adapt:
         size = overrides.image_size or config.input.long_side
         overrides = replace(overrides, image_size=size, tile=overrides.tile or False)
     spec, why = _choose_input(replace(config.input, tiling=None), samples, overrides)
-    if not adapt and spec.tiling is None and config.input.tiling and overrides.tile is not False:
+    if keeps_tiling:
         spec = replace(spec, tiling=config.input.tiling)
     config = replace(config, input=spec)
     small = _small_side(samples, spec)

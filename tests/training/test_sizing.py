@@ -40,6 +40,16 @@ def test_flags_override_the_choice():
     assert fitted(300, (4000, 3000), tile=True)[0].input.tiling
 
 
+def test_a_model_that_continues_keeps_its_tiling_unless_a_flag_changes_it():
+    samples = [sample(grid(6, 20, 25, 3), size=(2000, 1500))]
+    tilings = [
+        fit_geometry(DetectorConfig(input=TILED), samples, overrides, adapt=False)[0].input.tiling
+        for overrides in (Overrides(), Overrides(tile=False), Overrides(tile_scale=0.5))
+    ]
+    assert tilings[:2] == [TILED.tiling, None]
+    assert tilings[2].scale == 0.5
+
+
 def test_counts_follow_a_crowded_image():
     examples = all_views(sample(grid(300, 20, 30, 20)), InputSpec())
     config, sampling = fit_counts(DetectorConfig(), Sampling(), examples)
