@@ -29,7 +29,7 @@ def run(device: str) -> None:
             as_json = json.dumps({"image": body.hex()}).encode()
             peer.detect(as_json)
             first, second = interleaved(
-                3, lambda: ours.images_per_second(body, 4, 4), lambda: peer.images_per_second(as_json, 4, 4)
+                5, lambda: ours.images_per_second(body, 4, 4), lambda: peer.images_per_second(as_json, 4, 4)
             )
     what = "`/detect`, `resnet50-fpn`, 4 clients, beside torchvision behind LitServe, images/s"
     report(what, first, second, first.median / second.median, least=1.3)

@@ -2,6 +2,8 @@
 
 import contextlib
 import http.client
+import os
+import signal
 import socket
 import subprocess
 import sys
@@ -71,7 +73,7 @@ def running(module: str, arguments: Sequence[object], ready: str = "/readyz") ->
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
     command = [sys.executable, "-m", module, "--port", str(port), *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, start_new_session=True) as process:
         try:
             server = Server(port, process.pid)
             while server.call(ready)[0] != 200:
@@ -80,7 +82,8 @@ def running(module: str, arguments: Sequence[object], ready: str = "/readyz") ->
                 time.sleep(0.05)
             yield server
         finally:
-            process.terminate()
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)  # LitServe's worker would outlive it, and keep polling
 
 
 def service(store: Path, device: str, *more: object) -> contextlib.AbstractContextManager[Server]:

@@ -1,4 +1,4 @@
-"""Process-wide settings. Every entry point calls `prepare` before it imports TensorFlow."""
+"""Process-wide settings. Every entry point calls `prepare` before it imports TensorFlow or starts a thread."""
 
 import ctypes
 import gc
@@ -45,4 +45,4 @@ def _keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_MAX, 0)
         mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-        mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_ARENA_MAX, 1)  # any other arena, which an earlier thread would have made, unmaps large blocks

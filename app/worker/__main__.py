@@ -46,8 +46,8 @@ def _describe(error: Exception) -> str:
 
 
 def main(descriptor: int, folder: Path, wanted: str, max_batch: int) -> None:
-    follow_parent()
     runtime.prepare()
+    follow_parent()
     sys.modules["keras"] = None  # type: ignore[assignment]  # TensorFlow would import it, and a SavedModel needs none
     channel = socket.socket(fileno=descriptor)
     try:
