@@ -27,7 +27,7 @@ class Server:
 
     def call(self, path: str, body: bytes | None = None) -> tuple[int, bytes]:
         """With the standard library's client, which takes least from the server's cores."""
-        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=600)) as connection:
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=3600)) as connection:
             try:
                 connection.request("GET" if body is None else "POST", path, body)
                 reply = connection.getresponse()
