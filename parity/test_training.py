@@ -132,5 +132,7 @@ def test_twenty_sgd_steps(twins):
         history.append(losses)
     ours, theirs = np.swapaxes(history, 0, 1)
     print(f"total {theirs[0].sum():.3f} -> {theirs[-1].sum():.3f}; worst loss {np.abs(ours / theirs - 1).max():.1e}")
-    assert theirs[-1].sum() < 0.7 * theirs[0].sum()
+    # The steps must matter. The total would not show that: the box loss rises as more proposals reach the objects.
+    classifier = theirs[:, LOSSES.index("loss_classifier")]
+    assert classifier[-1] < 0.7 * classifier[0]
     np.testing.assert_allclose(ours, theirs, rtol=0.01)
