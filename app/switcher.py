@@ -153,7 +153,7 @@ class Switcher:
             manifest = await asyncio.to_thread(verify, stored.folder)
             self._loading = number
             log.info("Loading version %d.", number)
-            worker = await Worker.start(stored.folder, self._settings)
+            worker = await Worker.start(stored.folder, self._settings, beside_another=self._active is not None)
         except BadVersionError as error:
             self._refusals.add(number, stored, "files", str(error), permanent=False)
         except WorkerError as error:

@@ -16,19 +16,24 @@ from model.saved import SavedDetector
 from model.store.manifest import BadVersionError, read_manifest
 
 _DEFAULT_BATCH = {"cpu": 2, "gpu": 8}
+_PAUSE_SECONDS = 1
 
 
-def _load(folder: Path, wanted: str, max_batch: int) -> tuple[SavedDetector, dict[str, Any]]:
+def _load(folder: Path, wanted: str, max_batch: int, beside_another: bool) -> tuple[SavedDetector, dict[str, Any]]:
     gpu = device.choose(wanted)
     max_batch = max_batch or _DEFAULT_BATCH["gpu" if gpu else "cpu"]
     manifest = read_manifest(folder)
+    # Each inference here takes cores from the version that is serving. Its queue drains in the pauses.
+    pause = _PAUSE_SECONDS if beside_another and not gpu else 0
     detector = SavedDetector(folder, compiled=bool(gpu))
+    time.sleep(pause)
     detector.self_test(folder, manifest)
     # XLA compiles for each padded batch size. A CPU only has to see each shape.
     counts = [1 << power for power in range((max_batch - 1).bit_length() + 1)] if gpu else [1]
     seconds = 0.0
     for shape in manifest.input_shapes:
         for count in counts:
+            time.sleep(pause)
             began = time.monotonic()
             detector(np.zeros((count, *shape, 3), np.uint8), [shape] * count)
             seconds = (time.monotonic() - began) / count
@@ -45,13 +50,13 @@ def _describe(error: Exception) -> str:
     return str(error).strip()[:500] or type(error).__name__
 
 
-def main(descriptor: int, folder: Path, wanted: str, max_batch: int) -> None:
+def main(descriptor: int, folder: Path, wanted: str, max_batch: int, beside_another: bool) -> None:
     runtime.prepare()
     follow_parent()
     sys.modules["keras"] = None  # type: ignore[assignment]  # TensorFlow would import it, and a SavedModel needs none
     channel = socket.socket(fileno=descriptor)
     try:
-        detector, facts = _load(folder, wanted, max_batch)
+        detector, facts = _load(folder, wanted, max_batch, beside_another)
     except Exception as error:
         failure = {"error": _describe(error), "permanent": isinstance(error, BadVersionError)}
         channel.sendall(Message(failure, []).pack())
@@ -70,4 +75,4 @@ def main(descriptor: int, folder: Path, wanted: str, max_batch: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), Path(sys.argv[2]), sys.argv[3], int(sys.argv[4]))
+    main(int(sys.argv[1]), Path(sys.argv[2]), sys.argv[3], int(sys.argv[4]), sys.argv[5] == "True")

@@ -36,12 +36,12 @@ class Worker:
         self.exit = asyncio.create_task(child.wait())
 
     @classmethod
-    async def start(cls, folder: Path, settings: Settings) -> "Worker":
+    async def start(cls, folder: Path, settings: Settings, beside_another: bool = False) -> "Worker":
         """Returns once the version is loaded, warm, and has passed its self-test."""
         ours, theirs = socket.socketpair()
         reader, writer = await asyncio.open_connection(sock=ours)
         with theirs:
-            arguments = [theirs.fileno(), folder, settings.device, settings.max_batch or 0]
+            arguments = [theirs.fileno(), folder, settings.device, settings.max_batch or 0, beside_another]
             try:
                 child = await Child.start(
                     "app.worker", arguments, lambda line: log.debug("worker: %s", line), [theirs.fileno()]
