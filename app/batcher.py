@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from model.config import Shape
-from model.views import Found
+from model.imaging.detections import Detections
 
 
 @dataclass(eq=False)
 class Item:
     pixels: np.ndarray  # [H, W, 3]
     size: Shape
-    result: asyncio.Future[Found]  # cancelled when the request is abandoned
+    result: asyncio.Future[Detections]  # cancelled when the request is abandoned
     arrived: float = field(default_factory=time.monotonic)
     retried: bool = False
 
@@ -28,7 +28,7 @@ class Batcher:
         self._waiting: list[Item] = []
         self._arrival = asyncio.Event()
 
-    def submit(self, pixels: np.ndarray, size: Shape) -> asyncio.Future[Found]:
+    def submit(self, pixels: np.ndarray, size: Shape) -> asyncio.Future[Detections]:
         item = Item(pixels, size, asyncio.get_running_loop().create_future())
         self._waiting.append(item)
         self._arrival.set()

@@ -13,9 +13,10 @@ from app import metrics
 from app.errors import ServiceError
 from app.intake import Ticket
 from app.uploads import Upload
-from model import drawing, images, views
+from model.imaging import drawing, images, merging, rendering, views
+from model.imaging.detections import Detections
+from model.imaging.views import View
 from model.store.manifest import Manifest
-from model.views import Found, View
 
 T = TypeVar("T")
 
@@ -35,7 +36,7 @@ class Filter:
             raise ServiceError(422, f"labels: this model has no class {unknown[0]!r}. It has: {', '.join(known)}.")
         return [known.index(name) for name in names or known]
 
-    def apply(self, found: Found, manifest: Manifest) -> Found:
+    def apply(self, found: Detections, manifest: Manifest) -> Detections:
         threshold = manifest.threshold if self.threshold is None else self.threshold
         wanted = (found.scores >= threshold) & np.isin(found.classes, self.classes(manifest))
         return found.select(np.flatnonzero(wanted)[: self.max_detections])
@@ -45,7 +46,7 @@ class Outcome(NamedTuple):
     name: str
     width: int
     height: int
-    found: Found
+    found: Detections
 
 
 async def detect(ticket: Ticket, uploads: Sequence[Upload], wanted: Filter) -> list[Outcome]:
@@ -57,11 +58,11 @@ async def detect(ticket: Ticket, uploads: Sequence[Upload], wanted: Filter) -> l
     # Only so many of one request's views wait at a time, so that other requests get in between.
     turns = asyncio.Semaphore(2 * ticket.runner.max_batch)
 
-    async def infer(picture: images.Picture, view: View) -> Found:
+    async def infer(picture: images.DecodedImage, view: View) -> Detections:
         async with turns:
-            return await ticket.runner.infer(await ticket.in_pool(views.render, picture, view), view.size)
+            return await ticket.runner.infer(await ticket.in_pool(rendering.render, picture, view), view.size)
 
-    async def one(name: str, photo: images.Photo, pixel_count: int) -> Outcome:
+    async def one(name: str, photo: images.EncodedImage, pixel_count: int) -> Outcome:
         spec = manifest.config.input
         async with ticket.pixels.hold(pixel_count * _BYTES_PER_PIXEL):
             picture = await ticket.in_pool(_decode, name, photo)
@@ -69,14 +70,14 @@ async def detect(ticket: Ticket, uploads: Sequence[Upload], wanted: Filter) -> l
             if len(plan) > 1:
                 results = await _all(infer(picture, view) for view in plan)
             else:  # its full-size pixels need not wait for the model
-                pixels = await ticket.in_pool(views.render, picture, plan[0])
+                pixels = await ticket.in_pool(rendering.render, picture, plan[0])
             width, height = picture.width, picture.height
             picture.pixels.close()
         if len(plan) > 1:
-            found = await ticket.in_pool(views.merge, spec, plan, results)
+            found = await ticket.in_pool(merging.merge, spec, plan, results)
         else:
             async with turns:
-                found = views.merge(spec, plan, [await ticket.runner.infer(pixels, plan[0].size)])
+                found = merging.merge(spec, plan, [await ticket.runner.infer(pixels, plan[0].size)])
         return Outcome(name, width, height, wanted.apply(found, manifest))
 
     return await _all(one(upload.name, photo, count) for upload, (photo, count, _) in zip(uploads, opened, strict=True))
@@ -99,15 +100,15 @@ async def annotate(ticket: Ticket, upload: Upload, wanted: Filter) -> bytes:
         )
 
 
-def _open(ticket: Ticket, upload: Upload) -> tuple[images.Photo, int, int]:
+def _open(ticket: Ticket, upload: Upload) -> tuple[images.EncodedImage, int, int]:
     """The checked header, how many pixels decoding will give, and how many tiles."""
     spec = ticket.runner.manifest.config.input
     with _naming(upload.name):
-        photo = images.Photo(upload.data, int(ticket.settings.max_megapixels * 1e6))
+        photo = images.EncodedImage(upload.data, int(ticket.settings.max_megapixels * 1e6))
         return photo, photo.reduce(partial(views.decoding_scale, spec)), len(views.plan(spec, *photo.stored_size)) - 1
 
 
-def _decode(name: str, photo: images.Photo) -> images.Picture:
+def _decode(name: str, photo: images.EncodedImage) -> images.DecodedImage:
     with _naming(name), metrics.DECODE_SECONDS.time():
         return photo.decode()
 

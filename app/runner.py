@@ -15,8 +15,8 @@ from app.logs import log
 from app.settings import Settings
 from app.worker.handle import Worker, WorkerError
 from model.config import Shape
+from model.imaging.detections import Detections
 from model.store.manifest import Manifest
-from model.views import Found
 
 
 class Runner:
@@ -45,7 +45,7 @@ class Runner:
             if not self._leases:
                 self._idle.set()
 
-    async def infer(self, pixels: np.ndarray, size: Shape) -> Found:
+    async def infer(self, pixels: np.ndarray, size: Shape) -> Detections:
         if self.failure:
             raise self._unavailable(self.failure)
         return await self._batcher.submit(pixels, size)

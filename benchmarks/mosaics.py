@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from model import images
+from model.imaging import images
 from training.datasets.load import load
 
 _SIDE = 4

@@ -7,9 +7,9 @@ import tensorflow as tf
 
 from benchmarks.server import photo
 from benchmarks.timing import Samples, interleaved, milliseconds, report, state
-from model import views
+from model.imaging import rendering, views
+from model.inference.saved_model import SavedDetector
 from model.network.detector import Detector
-from model.saved import SavedDetector
 from model.store.manifest import Manifest, read_manifest
 
 _SIDE = 2048
@@ -26,7 +26,7 @@ def flops(manifest: Manifest, shape: tuple[int, int]) -> int:
 def network_input(manifest: Manifest) -> tuple[np.ndarray, list[tuple[int, int]]]:
     picture = views.decode_for(manifest.config.input, photo(500, 375))
     (view,) = views.plan(manifest.config.input, picture.width, picture.height)
-    return views.render(picture, view)[None], [view.size]
+    return rendering.render(picture, view)[None], [view.size]
 
 
 def run(version: Path, device: str) -> None:

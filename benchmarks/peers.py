@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from PIL import Image
 
-from model import images
-from model.views import Found
+from model.imaging import images
+from model.imaging.detections import Detections
 from training.datasets.records import Dataset, Sample
 
 
@@ -16,10 +16,10 @@ def _as_input(model: Any, photo: Image.Image) -> Any:
     return torch.tensor(np.array(photo), device=next(model.parameters()).device).permute(2, 0, 1) / 255
 
 
-def predict(model: Any, photo: Image.Image) -> Found:
+def predict(model: Any, photo: Image.Image) -> Detections:
     with torch.inference_mode():
         (found,) = model([_as_input(model, photo)])
-    return Found(found["boxes"].cpu().numpy(), found["scores"].cpu().numpy(), found["labels"].cpu().numpy() - 1)
+    return Detections(found["boxes"].cpu().numpy(), found["scores"].cpu().numpy(), found["labels"].cpu().numpy() - 1)
 
 
 def train_step(model: Any, optimizer: Any, dataset: Dataset, samples: Sequence[Sample]) -> None:

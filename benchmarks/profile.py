@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from model import runtime
-from model.saved import CPU_SIGNATURE, DEFAULT_SIGNATURE
+from model.inference.saved_model import CPU_SIGNATURE, DEFAULT_SIGNATURE
 from model.store.manifest import read_manifest
 
 _ROUNDS = 3

@@ -15,9 +15,10 @@ from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 
 from benchmarks.peers import predict, train_step
 from benchmarks.timing import Samples, report, state
-from model import images, presets, pretrained
+from model import presets, pretrained
+from model.imaging import images
 from training.datasets.load import load
-from training.scores import score
+from training.evaluation.scores import score
 
 _TARGET = 0.90
 _GOAL = 2

@@ -6,10 +6,10 @@ from pathlib import Path
 import httpx2
 import numpy as np
 
-from model.views import Found
+from model.imaging.detections import Detections
 from training.datasets.load import load
 from training.datasets.records import Dataset
-from training.scores import Scores, score
+from training.evaluation.scores import Scores, score
 
 
 def through_detect(url: str, dataset: Dataset, split: str, threshold: float = 0) -> Scores:
@@ -22,7 +22,7 @@ def through_detect(url: str, dataset: Dataset, split: str, threshold: float = 0)
             ]
             boxes = np.array([list(d["box"].values()) for d in found]).reshape(-1, 4)
             classes = np.array([dataset.classes.index(d["label"]) for d in found], int)
-            results.append(Found(boxes, np.array([d["score"] for d in found]), classes))
+            results.append(Detections(boxes, np.array([d["score"] for d in found]), classes))
     return score(dataset.splits[split], results, dataset.classes)
 
 

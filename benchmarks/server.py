@@ -13,7 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from model import bundled, drawing, images
+from model import bundled
+from model.imaging import drawing, images
 
 
 def photo(width: int, height: int) -> bytes:

@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.network import network_input
 from benchmarks.server import photo, service
 from benchmarks.timing import Samples, interleaved, milliseconds, report, state
-from model.saved import SavedDetector
+from model.inference.saved_model import SavedDetector
 from model.store.manifest import read_manifest
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from PIL import Image
 
 from benchmarks.server import service
-from model import drawing, images
+from model.imaging import drawing, images
 
 _MEGAPIXELS = (5, 20, 100)
 

@@ -13,14 +13,15 @@ import torch
 
 from benchmarks.peers import predict, train_step
 from benchmarks.score import through_detect
-from model import bundled, images
+from model import bundled
+from model.imaging import images
 from parity import reference
 from tests.support import runs
 from tests.support.pictures import encode
 from tests.support.service import Service
-from training import torch_file
+from training.conversion import torch_file
 from training.datasets.load import load
-from training.scores import score
+from training.evaluation.scores import score
 
 SHORT, LONG = 240, 320
 

@@ -9,14 +9,14 @@ from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.transform import GeneralizedRCNNTransform
 
-from model import views
-from model.images import Picture
+from model.imaging import rendering, views
+from model.imaging.images import DecodedImage
 from model.ops import boxes as box_ops
 from model.ops import roi_align, roi_max_pool
 from model.ops.anchors import grid_anchors
 from model.ops.nms import survivors
 from model.presets import PRESETS
-from training.targets import Truth, match
+from training.engine.targets import Truth, match
 
 SIZES, RATIOS = (32, 64, 128, 256, 512), (0.5, 1.0, 2.0)
 
@@ -71,7 +71,7 @@ def anchors(padded=(608, 800)):
 def test_resizing(size):
     pixels = np.random.default_rng(0).integers(0, 256, (*size[::-1], 3), np.uint8)
     (view,) = views.plan(PRESETS["resnet50-fpn"].config.input, *size)
-    ours = views.render(Picture(Image.fromarray(pixels), *size, 1), view)[: view.size[0], : view.size[1]]
+    ours = rendering.render(DecodedImage(Image.fromarray(pixels), *size, 1), view)[: view.size[0], : view.size[1]]
     transform = GeneralizedRCNNTransform(800, 1333, [0], [1]).eval()
     theirs, _ = transform.resize(torch.tensor(pixels).permute(2, 0, 1).float())
     assert largest_difference("pixels, of 255", ours, theirs.permute(1, 2, 0)) < 0.6

@@ -3,10 +3,10 @@
 import numpy as np
 import safetensors.numpy
 
+from model.imaging.detections import pairwise_iou
 from model.network.detector import Detector
 from model.presets import PRESETS
 from model.store.manifest import verify
-from model.views import pairwise_iou
 from tests.support.datasets import put, voc_xml
 from tests.support.pictures import encode, picture
 from tests.support.runs import Run

@@ -7,16 +7,17 @@ import pytest
 import tensorflow as tf
 import torch
 
-from model import bundled, images
+from model import bundled
+from model.imaging import images
 from model.network.detector import Detector
 from model.network.rpn import propose
 from model.presets import PRESETS
 from parity import reference
-from training import torchvision_state
-from training.losses import compute_losses
-from training.optimizer import Optimizer
-from training.recipe import RECIPES
-from training.targets import Truth
+from training.conversion import torchvision_state
+from training.engine.losses import compute_losses
+from training.engine.optimizer import Optimizer
+from training.engine.targets import Truth
+from training.planning.recipe import RECIPES
 
 SIZES = [(150, 180), (120, 160)]
 BOXES = [[[20, 10, 110, 140], [100, 90, 170, 145], [130, 5, 160, 60]], [[8, 30, 60, 100], [70, 12, 150, 90]]]

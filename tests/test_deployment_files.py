@@ -11,7 +11,7 @@ from app.settings import Settings
 from model.presets import DETR_TRUNK
 from model.pretrained import WEIGHTS_VARIABLE
 from tests.support.waiting import ROOT
-from training.gate import NotPublishedError
+from training.evaluation.gate import NotPublishedError
 from training.options import run_parser
 
 DOCKERFILE = (ROOT / "docker/Dockerfile").read_text()

@@ -17,9 +17,10 @@ def main() -> None:
     arguments = parser.parse_args()
     options.require_train_extra()
 
-    from training import audit, sizing
     from training.datasets.load import load
     from training.datasets.records import Problem
+    from training.planning import sizing
+    from training.reporting import dataset_summary
 
     try:
         dataset = load(arguments.data, arguments.format, arguments.unlabelled == "background")
@@ -31,16 +32,16 @@ def main() -> None:
                 )
             )
         raise
-    if obstacle := audit.obstacle(dataset):
+    if obstacle := dataset_summary.obstacle(dataset):
         dataset.problems.append(Problem("unusable", ".", None, obstacle))
     else:
         overrides = sizing.Overrides(image_size=arguments.image_size)
         config, _ = sizing.fit_geometry(PRESETS["default"].config, dataset.splits["train"], overrides, adapt=True)
-        dataset.problems += audit.too_small(dataset, config.input)
+        dataset.problems += dataset_summary.too_small(dataset, config.input)
     if arguments.json:
-        print(json.dumps(audit.to_json(dataset)))
+        print(json.dumps(dataset_summary.to_json(dataset)))
     else:
-        audit.show(dataset, every_problem=True)
+        dataset_summary.show(dataset, every_problem=True)
     if obstacle:
         raise UserError(obstacle)
 

@@ -6,13 +6,15 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from model import bundled, runtime, views
+from model import bundled, runtime
 from model.errors import UserError, printable, run_command
 from model.files import sha256
+from model.imaging import views
 from model.presets import PRESETS
 from model.store.manifest import Description, Provenance
 from model.store.versions import Store
-from training import official, options, torchvision_state
+from training import options
+from training.conversion import coco_checkpoints, torchvision_state
 from training.datasets.text import numbered_lines, read_text, tidy
 
 
@@ -42,13 +44,13 @@ def class_names(file: Path | None, count: int) -> list[str]:
 
 def main() -> None:
     arguments = _parser().parse_args()
-    named = official.FILES.get(arguments.checkpoint)
-    path = official.fetch(named) if named else Path(arguments.checkpoint)
+    named = coco_checkpoints.FILES.get(arguments.checkpoint)
+    path = coco_checkpoints.fetch(named) if named else Path(arguments.checkpoint)
     digest = sha256(path)
-    known = official.identify(digest)
+    known = coco_checkpoints.identify(digest)
     tensors = torchvision_state.read(path)
     preset, count = torchvision_state.recognise(tensors)
-    classes = class_names(arguments.classes or (official.CLASSES if known else None), count)
+    classes = class_names(arguments.classes or (coco_checkpoints.CLASSES if known else None), count)
     epsilon = (known.epsilon if known else 1e-5) if arguments.epsilon is None else arguments.epsilon
     short_side = min(arguments.min_size, arguments.max_size)
     spec = replace(PRESETS[preset].config.input, short_side=short_side, long_side=arguments.max_size)
@@ -56,7 +58,7 @@ def main() -> None:
     print(printable(f"{path.name}: {preset}, {count} classes, batch norm epsilon {epsilon:g}."), flush=True)
 
     runtime.prepare()
-    from model.export import export
+    from model.export.version import export
     from model.network.detector import Detector
 
     state = torchvision_state.to_state(tensors, preset, Detector(config, count).weight_shapes(), epsilon)

@@ -20,10 +20,10 @@ def main() -> None:
     options.require_train_extra()
     runtime.prepare()
 
-    from training import scores, stored
     from training.console import Bar, console, say
     from training.datasets.load import load
     from training.datasets.text import split_named_in
+    from training.evaluation import scores, stored_version
 
     console.stderr = arguments.json
     try:
@@ -46,7 +46,7 @@ def main() -> None:
 
     with Bar("Scoring", len(samples)) as bar:
         result = scores.score(
-            samples, stored.predict(arguments.model, manifest, dataset, samples, bar.advance), dataset.classes
+            samples, stored_version.predict(arguments.model, manifest, dataset, samples, bar.advance), dataset.classes
         )
     if arguments.json:
         print(json.dumps(result.to_json()))

@@ -11,36 +11,38 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from model import views
 from model.errors import UserError
-from model.export import export
+from model.export.version import export
+from model.imaging import rendering
 from model.network.detector import Detector
 from model.store.manifest import Description, Provenance
 from model.store.versions import Store
-from training import audit, gate, loop, report
-from training.checkpoint import Checkpoint, Progress
-from training.cluster import Cluster
 from training.console import Bar, duration, say
 from training.datasets.records import Dataset, Sample
-from training.examples import Example, all_views, open_picture
-from training.features import FeatureCache
-from training.options import Choices, Machine, Output
-from training.pipeline import Pipeline, Source
-from training.plan import Plan, make_plan
-from training.recorder import Recorder
-from training.run_folder import RunFolder
-from training.scores import Scores, score
-from training.start import State, starting_state
-from training.step import TrainingStep
-from training.validation import Validator
+from training.engine import loop
+from training.engine.checkpoint import Checkpoint, Progress
+from training.engine.cluster import Cluster
+from training.engine.initial_weights import State, starting_state
+from training.engine.recorder import Recorder
+from training.engine.run_folder import RunFolder
+from training.engine.step import TrainingStep
+from training.evaluation import gate
+from training.evaluation.scores import Scores, score
+from training.evaluation.validation import Validator
+from training.inputs.examples import Example, all_views, open_picture
+from training.inputs.features import FeatureCache
+from training.inputs.pipeline import Pipeline, Source
+from training.options import DeviceOptions, ModelOptions, OutputOptions
+from training.planning.plan import Plan, make_plan
+from training.reporting import dataset_summary, report
 
 
 @dataclass(frozen=True)
 class Job:
     dataset: Dataset
-    choices: Choices
-    output: Output
-    machine: Machine
+    choices: ModelOptions
+    output: OutputOptions
+    machine: DeviceOptions
     cluster: Cluster
     started: float  # on the monotonic clock
     is_demo: bool
@@ -51,8 +53,8 @@ class Job:
 
     def run(self) -> None:
         plan = make_plan(self.choices, self.dataset, self.cluster.strategy.num_replicas_in_sync)
-        self.dataset.problems += audit.too_small(self.dataset, plan.config.input)
-        audit.show(self.dataset, every_problem=False)
+        self.dataset.problems += dataset_summary.too_small(self.dataset, plan.config.input)
+        dataset_summary.show(self.dataset, every_problem=False)
         folder = RunFolder(self.output.run_dir or Path("runs") / f"{self.dataset.root.resolve().name}-{plan.preset}")
         say("\n".join(["", *plan.notes, f"Training on {self.cluster}, in {folder.path}."]))
 
@@ -125,7 +127,7 @@ class Job:
 
         def pixels(example: Example) -> list[np.ndarray]:
             picture = open_picture(self.dataset.root, example.sample, plan.config.input)
-            return [views.render(picture, example.view, example.flip)]
+            return [rendering.render(picture, example.view, example.flip)]
 
         source = (
             Source(cache.get, [tf.float16] * len(plan.config.trunk_strides)) if cache else Source(pixels, [tf.uint8])
@@ -169,7 +171,7 @@ class Job:
         scores = score(self.validation, results, self.dataset.classes)
         say(f"\nThe best weights, from step {progress.best_step}, on {len(self.validation)} validation images:")
         scores.show()
-        report.write(folder, self.dataset, self.validation, results, scores, plan.notes)
+        report.write(folder.report, folder.metrics, self.dataset, self.validation, results, scores, plan.notes)
         say(f"Recommended threshold {scores.threshold:.2f} (F1 {scores.f1:.3f}). Report: {folder.report}")
 
         provenance = Provenance.model_validate(

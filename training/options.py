@@ -60,7 +60,7 @@ def add_store_argument(parser: argparse.ArgumentParser) -> None:
 
 
 @dataclass(frozen=True)
-class Output:
+class OutputOptions:
     """Where a run writes, and how often. None follows the run's length."""
 
     run_dir: Path | None
@@ -74,7 +74,7 @@ class Output:
 
 
 @dataclass(frozen=True)
-class Choices:
+class ModelOptions:
     """What the user asked of the model and its training. None follows the preset and the data."""
 
     preset: str | None
@@ -98,7 +98,7 @@ class Choices:
 
 
 @dataclass(frozen=True)
-class Machine:
+class DeviceOptions:
     device: str
     precision: str
     cache_dir: Path

@@ -23,20 +23,20 @@ def main() -> None:
     # As a container's first process, this one would otherwise ignore SIGTERM until the steps begin.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
-    from training import audit
     from training.console import console
     from training.datasets.load import load
+    from training.reporting import dataset_summary
 
     is_demo = arguments.data is None and not (Path("data").is_dir() and any(Path("data").glob("[!.]*")))
     data = _prepare_demo(arguments) if is_demo else arguments.data or Path("data")
     dataset = load(data, arguments.format, arguments.unlabelled == "background")
-    if obstacle := audit.obstacle(dataset):
-        audit.show(dataset, every_problem=False)
+    if obstacle := dataset_summary.obstacle(dataset):
+        dataset_summary.show(dataset, every_problem=False)
         raise UserError(obstacle)
 
     import tensorflow as tf
 
-    from training.cluster import Cluster
+    from training.engine.cluster import Cluster
     from training.job import Job
 
     def part(kind: Any) -> Any:
@@ -47,7 +47,13 @@ def main() -> None:
     console.quiet = not cluster.is_chief
     try:
         Job(
-            dataset, part(options.Choices), part(options.Output), part(options.Machine), cluster, started, is_demo
+            dataset,
+            part(options.ModelOptions),
+            part(options.OutputOptions),
+            part(options.DeviceOptions),
+            cluster,
+            started,
+            is_demo,
         ).run()
     except tf.errors.ResourceExhaustedError as error:
         raise UserError(
@@ -60,8 +66,8 @@ def main() -> None:
 
 
 def _prepare_demo(arguments: argparse.Namespace) -> Path:
-    from training import demo
     from training.console import say
+    from training.datasets import demo
 
     say("No --data, and no ./data folder: this is a demo on generated shapes. It takes about two minutes.")
     folder = runtime.cache_folder() / "shapes"

@@ -12,7 +12,7 @@ from app.children import follow_parent
 from app.worker import device
 from app.worker.protocol import PREFIX, Message
 from model import runtime
-from model.saved import SavedDetector
+from model.inference.saved_model import SavedDetector
 from model.store.manifest import BadVersionError, read_manifest
 
 _DEFAULT_BATCH = {"cpu": 2, "gpu": 8}

@@ -13,7 +13,7 @@ from app.logs import log
 from app.settings import Settings
 from app.worker.protocol import PREFIX, Message
 from model.config import Shape
-from model.views import Found
+from model.imaging.detections import Detections
 
 
 class WorkerError(Exception):
@@ -59,10 +59,10 @@ class Worker:
         worker._seconds_per_image = facts["seconds_per_image"]
         return worker
 
-    async def run(self, pixels: list[np.ndarray], sizes: Sequence[Shape]) -> list[Found]:
+    async def run(self, pixels: list[np.ndarray], sizes: Sequence[Shape]) -> list[Detections]:
         limit = self._patience + 3 * self._seconds_per_image * len(pixels)
         arrays = (await self._exchange(Message({"sizes": sizes}, pixels), limit)).arrays
-        return [Found(*arrays[start : start + 3]) for start in range(0, len(arrays), 3)]
+        return [Detections(*arrays[start : start + 3]) for start in range(0, len(arrays), 3)]
 
     async def stop(self) -> int:
         self._writer.transport.abort()

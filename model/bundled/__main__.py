@@ -4,9 +4,10 @@ import argparse
 import shutil
 from pathlib import Path
 
-from model import bundled, pretrained, runtime, views
+from model import bundled, pretrained, runtime
 from model.errors import UserError, run_command
 from model.files import scratch_name
+from model.imaging import views
 from model.presets import DETR_TRUNK
 from model.store.manifest import Description
 
@@ -21,7 +22,7 @@ def main() -> None:
 
     print("Building the SavedModel.", flush=True)
     runtime.prepare()
-    from model.export import export
+    from model.export.version import export
     from model.network.detector import Detector
 
     description = Description.model_validate_json(bundled.DESCRIPTION.read_bytes())

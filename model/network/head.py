@@ -20,7 +20,7 @@ class HeadOutput(NamedTuple):
     deltas: tf.Tensor  # [B, R, K + 1, 4]
 
 
-class Detections(NamedTuple):
+class PaddedDetections(NamedTuple):
     boxes: tf.Tensor  # [B, D, 4], by falling score, then zeros
     scores: tf.Tensor  # [B, D]
     classes: tf.Tensor  # [B, D], from 0
@@ -66,7 +66,7 @@ class BoxHead(Block):
         )
 
 
-def select(output: HeadOutput, proposals: Proposals, image_sizes: tf.Tensor, config: HeadConfig) -> Detections:
+def select(output: HeadOutput, proposals: Proposals, image_sizes: tf.Tensor, config: HeadConfig) -> PaddedDetections:
     """The best (proposal, class) pairs after NMS within each class."""
     batch, regions, columns = dims(output.logits)
     classes = columns - 1
@@ -80,7 +80,7 @@ def select(output: HeadOutput, proposals: Proposals, image_sizes: tf.Tensor, con
         scores *= soft_factors(boxes, keep, labels)
     scores, index = top_k(tf.where(keep, scores, 0.0), config.detections)
     valid = scores > 0
-    return Detections(
+    return PaddedDetections(
         tf.where(valid[..., None], take(boxes, index), 0.0),
         tf.where(valid, scores, 0.0),
         tf.where(valid, take(labels, index), 0),

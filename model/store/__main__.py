@@ -32,7 +32,9 @@ def _parser() -> argparse.ArgumentParser:
 def _check_fully(folder: Path) -> None:
     """Checksums, then a load and the self-test. These run in a child, since a damaged model can crash a process."""
     verify(folder)
-    child = subprocess.run([sys.executable, "-m", "model.saved", folder], capture_output=True, text=True, check=False)
+    child = subprocess.run(
+        [sys.executable, "-m", "model.inference.saved_model", folder], capture_output=True, text=True, check=False
+    )
     if child.returncode:
         _, _, reason = child.stderr.rpartition("error: ")
         raise BadVersionError(reason.strip() if child.returncode == 1 else "Loading it crashed the process.")

@@ -1,6 +1,6 @@
 import numpy as np
 
-from model.views import Found
+from model.imaging.detections import Detections
 from training.datasets.records import Sample
 
 
@@ -11,7 +11,7 @@ def sample(boxes, classes=None, kinds=None, size=(640, 480), name="a.jpg"):
 
 
 def found(boxes, scores, classes=None):
-    return Found(np.float32(boxes).reshape(-1, 4), np.float32(scores), np.int32(classes or [0] * len(scores)))
+    return Detections(np.float32(boxes).reshape(-1, 4), np.float32(scores), np.int32(classes or [0] * len(scores)))
 
 
 def grid(count, side, step, per_row):

@@ -6,7 +6,7 @@ import shutil
 import tensorflow as tf
 
 from model.config import DetectorConfig, InputSpec
-from model.export import SIGNATURE
+from model.export.version import SIGNATURE
 from model.files import sha256
 from model.store.manifest import MANIFEST, SELF_TEST_IMAGE, Expected, Manifest, Provenance
 from tests.support.pictures import PNG, RED_BOX

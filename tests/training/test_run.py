@@ -21,7 +21,7 @@ from tests.support.pictures import encode
 from tests.support.runs import Run
 from tests.support.samples import grid
 from tests.support.waiting import ROOT
-from training import metrics_file
+from training.reporting import metrics_file
 
 
 def board_of(run):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from model import images
+from model.imaging import images
 from training.datasets.records import Entry, Findings, Label
 
 _SLACK = 1.5  # pixels that a box may stick out without a remark: tools round differently

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from model import images
+from model.imaging import images
 from training.datasets.records import DatasetError, Findings
 from training.datasets.text import split_named_in, tidy
 

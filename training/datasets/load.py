@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from model.runtime import usable_cores
-from training.datasets import checks, coco, table, voc, yolo
+from training.datasets import checks
 from training.datasets.folder import Folder, split_of
+from training.datasets.formats import coco, table, voc, yolo
 from training.datasets.records import SPLITS, Dataset, DatasetError, Entry, Findings, Kind, Sample
 
 Reader = Callable[[Folder, Findings], Iterator[Entry]]

@@ -1,0 +1,1 @@
+"""From a detector's weights to the files of a version."""

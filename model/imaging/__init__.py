@@ -1,0 +1,1 @@
+"""Decoding, resizing, tiling and drawing. Nothing here needs TensorFlow."""

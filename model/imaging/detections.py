@@ -1,0 +1,31 @@
+"""Detections as NumPy arrays, and the overlap of their boxes."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Detections(NamedTuple):
+    """The detections in one image, by falling score."""
+
+    boxes: np.ndarray  # [D, 4]
+    scores: np.ndarray  # [D]
+    classes: np.ndarray  # [D]
+
+    def select(self, which: np.ndarray | slice) -> "Detections":
+        return Detections(self.boxes[which], self.scores[which], self.classes[which])
+
+
+def unbatch(outputs: Mapping[str, np.ndarray]) -> list[Detections]:
+    """Split the serving signature's outputs by image."""
+    rows = zip(outputs["boxes"], outputs["scores"], outputs["classes"], outputs["count"], strict=True)
+    return [Detections(boxes[:count], scores[:count], classes[:count]) for boxes, scores, classes, count in rows]
+
+
+def pairwise_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """[N, 4], [M, 4] -> [N, M]"""
+    a, b = first[:, None], second[None]
+    shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(-1)
+    union = (a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1) - shared
+    return np.asarray(shared / np.maximum(union, 1e-12))

@@ -1,0 +1,1 @@
+"""Running a stored version. Only `saved_model` needs TensorFlow."""

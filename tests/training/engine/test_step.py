@@ -1,0 +1,128 @@
+"""Joint training: who gets which gradient, and how the step is traced."""
+
+from dataclasses import replace
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from model.network.detector import Detector
+from tests.support import tiny
+from tests.support.graphs import host_only_ops
+from training.engine.step import Batch, TrainingStep
+from training.engine.targets import Truth, match, sample
+from training.inputs.examples import IGNORED
+from training.planning.recipe import Recipe, Sampling
+
+RECIPE = Recipe(batch_size=2, trunk_from=32, sampling=Sampling(64, 16, proposals=30, candidates=60, even=True))
+STEP = tf.constant(0, tf.int64)
+
+
+def make_step(xla=False, pool="align", recipe=RECIPE):
+    keras.utils.set_random_seed(0)
+    detector = Detector(replace(tiny.CONFIG, head=replace(tiny.CONFIG.head, pool=pool)), 2)
+    detector.trunk.train_from(recipe.trunk_from)
+    return TrainingStep(detector, recipe, tf.distribute.get_strategy(), 0, xla)
+
+
+def make_batch(shape=(64, 96), labels=((1, 2), (2, 0)), padding=0, noise=False):
+    pixels = np.random.default_rng(0).integers(0, 256, (2, *shape, 3), np.uint8)
+    pixels[:, 60:] *= noise
+    boxes = np.pad(np.float32([[[4, 6, 40, 50], [30, 10, 60, 40]]] * 2), [(0, 0), (0, padding), (0, 0)])
+    fields = [np.int32([[60, shape[1]]] * 2), boxes, np.pad(np.int32(labels), [(0, 0), (0, padding)])]
+    return Batch((tf.constant(pixels),), *map(tf.constant, [*fields, np.float32([0.5, 0.5]), np.int32([0, 1])]))
+
+
+@pytest.fixture(scope="module")
+def step():
+    return make_step()
+
+
+@pytest.fixture(scope="module")
+def parts(step):
+    """loss -> weight -> that loss's gradient, or None."""
+    with tf.GradientTape(persistent=True) as tape:
+        losses = {name: tf.reduce_mean(loss) for name, loss in step.losses(make_batch(), STEP)._asdict().items()}
+    weights = dict(zip(step.optimizer.names, step.optimizer.slots["weights"], strict=True))
+    return {name: tape.gradient(loss, weights) for name, loss in losses.items()}
+
+
+def test_each_of_the_four_losses_reaches_the_shared_layers(parts):
+    assert len(parts) == 4
+    for gradients in parts.values():
+        assert np.abs(gradients["neck.blend.kernel"]).max() > 0
+        assert np.abs(gradients["trunk.layer4.0.conv1.kernel"]).max() > 0
+
+
+def test_neither_head_gets_a_gradient_from_the_others_losses(parts):
+    for loss, gradients in parts.items():
+        other = "rpn." if loss.startswith("head") else "head."
+        assert {gradient for name, gradient in gradients.items() if name.startswith(other)} == {None}
+
+
+def test_the_steps_gradient_is_the_sum_of_the_parts(step, parts):
+    for name, total in zip(step.optimizer.names, step.gradients(make_batch(), STEP)[1], strict=True):
+        summed = sum(part[name].numpy() for part in parts.values() if part[name] is not None)
+        np.testing.assert_allclose(total, summed, atol=1e-5 * np.abs(summed).max())
+
+
+def test_the_shared_layers_run_once(step):
+    graph = tf.function(step.losses, autograph=False).get_concrete_function(make_batch(), STEP).graph
+    kernels = [name for name in step._detector.weight_shapes() if name.endswith("kernel") and "head" not in name]
+    assert sum(op.type == "Conv2D" for op in graph.get_operations()) == len(kernels)
+
+
+def test_padding_changes_no_loss(step):
+    np.testing.assert_allclose(
+        step.losses(make_batch(padding=7, noise=True), STEP), step.losses(make_batch(), STEP), rtol=1e-6
+    )
+
+
+def test_an_image_without_objects_trains(step):
+    losses, gradients = step.gradients(make_batch(labels=((0, 0), (0, 0))), STEP)
+    assert (losses.numpy() > 0).tolist() == [True, False, True, False]
+    assert 0 < tf.linalg.global_norm(gradients) < np.inf
+
+
+def test_an_ignored_box_is_neither_object_nor_background():
+    truth = Truth(tf.constant([[[0.0, 0, 10, 10], [50, 50, 90, 90], [0, 0, 0, 0]]]), tf.constant([[1, IGNORED, 0]]))
+    candidates = tf.constant([[[0.0, 0, 10, 30], [50, 50, 90, 90], [60, 60, 65, 65], [20, 20, 30, 30]]])
+    matches = match(truth, candidates, 0.3, 0.7, rescue=True)
+    assert matches.positive.numpy().tolist() == [[True, False, False, False]]
+    assert matches.negative.numpy().tolist() == [[False, False, False, True]]
+    index, valid = sample(matches, tf.fill([1, 4], 0.5), 4, 2)
+    assert index.numpy()[valid.numpy()].tolist() == [0, 3]
+
+
+def test_the_step_is_traced_once_for_each_padded_shape_and_lowers_the_loss():
+    step = make_step(recipe=replace(RECIPE, trunk_from=None))
+    totals = [step(make_batch((64, 96 - n % 2 * 32)), n, 2e-3 + 1e-5 * n).losses.sum() for n in range(16)]
+    assert step.graph.experimental_get_tracing_count() == 2
+    assert totals[-1] < 0.7 * totals[1]
+
+
+@pytest.mark.parametrize("pool", ["max", "align"])
+def test_the_gradients_compile_under_xla_and_would_not_leave_the_gpu(pool):
+    # XLA draws other random numbers, so every anchor and region is sampled.
+    everything = Sampling(300, 64, 0.5, proposals=30, candidates=60, even=True)
+    step, batch = make_step(True, pool, replace(RECIPE, sampling=everything)), make_batch()
+    compiled, plain = step._gradients(batch, STEP), step.gradients(batch, STEP)
+    np.testing.assert_allclose(compiled[0], plain[0], rtol=1e-4)
+    difference = [ours - theirs for ours, theirs in zip(compiled[1], plain[1], strict=True)]
+    assert tf.linalg.global_norm(difference) < 1e-3 * tf.linalg.global_norm(plain[1])
+    if tf.test.is_built_with_cuda():
+        assert host_only_ops(step.graph.get_concrete_function(batch, STEP, tf.constant(0.1))) == set()
+
+
+def test_mixed_precision_keeps_float32_weights_and_nearly_the_same_losses(step):
+    keras.config.set_dtype_policy("mixed_bfloat16")
+    try:
+        mixed = make_step()
+    finally:
+        keras.config.set_dtype_policy("float32")
+    losses, gradients = mixed.gradients(make_batch(), STEP)
+    assert {gradient.dtype for gradient in gradients} == {tf.float32}
+    exact = step.gradients(make_batch(), STEP)[0].numpy()
+    assert not np.array_equal(losses, exact)
+    np.testing.assert_allclose(losses[:3], exact[:3], rtol=0.05)

@@ -1,0 +1,47 @@
+import pytest
+
+from tests.support.samples import found, grid, sample
+from training.datasets.records import Kind
+from training.evaluation.mistakes import confusion, judge
+from training.evaluation.scores import relabel, score
+
+A, B, C = (0, 0, 10, 10), (20, 0, 30, 10), (100, 100, 200, 200)
+
+
+def test_average_precision_and_the_best_threshold_by_hand():
+    scores = score([sample([A, B])], [found([A, C, B, C], [0.9, 0.8, 0.7, 0.1])], ["cat", "dog"])
+    assert scores.map50 == pytest.approx((51 + 50 * 2 / 3) / 101)
+    assert (scores.threshold, scores.f1) == pytest.approx((0.4, 0.8))
+    assert scores.classes["dog"].ap50 is None
+
+
+def test_a_class_that_cannot_be_scored_is_shown_as_such(capsys):
+    score([sample([A])], [found([], [])], ["cat", "dog"]).show()
+    rows = [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert ["cat", "1", "0.000", "0.000"] in rows
+    assert ["dog", "0", "n/a", "n/a"] in rows
+
+
+@pytest.mark.parametrize("extra", [[], [B, (110, 110, 130, 130), (150, 150, 170, 170)]], ids=["missed", "found"])
+def test_difficult_objects_and_crowds_are_neither_rewarded_nor_punished(extra):
+    labelled = sample([A, B, C], kinds=[Kind.OBJECT, Kind.DIFFICULT, Kind.CROWD])
+    results = found([*extra, A], [0.9] * len(extra) + [0.5])
+    assert score([labelled], [results], ["cat"]).map == pytest.approx(1)
+    assert judge(labelled, results, 0.1).errors == 0
+
+
+def test_300_objects_in_one_image_can_all_score():
+    boxes = grid(300, 20, 30, 20)
+    assert score([sample(boxes)], [found(boxes, [0.9] * 300)], ["cell"]).map50 == pytest.approx(1)
+
+
+def test_the_confusion_matrix_has_mix_ups_misses_and_false_alarms():
+    verdict = judge(sample([A, B]), found([A, C], [0.9, 0.9], [1, 1]), 0.5)
+    assert confusion([verdict], 2).tolist() == [[0, 1, 1], [0, 0, 0], [0, 1, 0]]
+
+
+def test_classes_are_matched_by_name():
+    assert relabel(found([A, B, C], [1, 1, 1], [0, 1, 2]), ["x", "dog", "cat"], ["cat", "dog"]).classes.tolist() == [
+        1,
+        0,
+    ]

@@ -1,0 +1,48 @@
+import threading
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from model.config import InputSpec
+from model.errors import UserError
+from tests.support.samples import sample
+from training.inputs.batches import BatchOrder
+from training.inputs.examples import training_examples
+from training.inputs.pipeline import Pipeline, Source
+from training.planning.recipe import Recipe
+
+
+def pipeline(load, steps=1, patience=60):
+    order = BatchOrder(training_examples([sample([(0, 0, 9, 9)])], InputSpec()), Recipe(), 0)
+    return Pipeline(order, Source(load, [tf.float32]), range(steps), 2, tf.distribute.get_strategy(), patience)
+
+
+def test_a_short_batch_is_filled_up_with_images_that_count_for_nothing():
+    batches = pipeline(lambda _: [np.ones(3, np.float32)])
+    assert batches.next().shares.numpy().tolist() == [1, 0]
+    with pytest.raises(UserError, match="input ended"):
+        batches.next()
+
+
+def test_a_stuck_source_ends_in_an_error():
+    release = threading.Event()
+    batches = pipeline(lambda _: [np.float32([release.wait()])], patience=0.2)
+    try:
+        with pytest.raises(UserError, match="input is stuck"):
+            batches.next()
+    finally:
+        release.set()
+
+
+def test_the_sources_own_error_reaches_the_step():
+    def load(example):
+        raise UserError(f"{example.sample.name} is gone")
+
+    with pytest.raises(UserError, match=r"^a\.jpg is gone$"):
+        pipeline(load).next()
+
+
+def test_an_empty_source_is_refused():
+    with pytest.raises(UserError, match="empty"):
+        BatchOrder([], Recipe(), 0)

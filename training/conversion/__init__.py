@@ -1,0 +1,1 @@
+"""Reading torchvision's checkpoints."""

@@ -1,0 +1,128 @@
+"""The training loop."""
+
+import contextlib
+import math
+import signal
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from model.errors import UserError
+from training.console import Bar, say
+from training.engine.checkpoint import Progress
+from training.engine.cluster import Cluster
+from training.engine.recorder import Recorder
+from training.engine.step import StepResult, TrainingStep
+from training.inputs.pipeline import Pipeline
+from training.options import ModelOptions, OutputOptions
+from training.planning.plan import Plan
+from training.reporting.metrics_file import LOSSES
+
+
+class StoppedError(UserError):
+    def __init__(self, step: int, signal_number: int) -> None:
+        super().__init__(f"Stopped at step {step}, with a checkpoint. The same command resumes the run.")
+        self.exit_code = 128 + signal_number
+
+
+@dataclass(frozen=True)
+class Cadence:
+    log: int
+    checkpoint: int
+    evaluate: int
+    patience: int  # evaluations without a gain; 0 for no limit
+
+    @classmethod
+    def of(cls, steps: int, output: OutputOptions, choices: ModelOptions) -> "Cadence":
+        checkpoint = output.checkpoint_every or min(math.ceil(steps / 10), 2000)
+        evaluate = output.eval_every or checkpoint
+        patience = max(5, steps // evaluate // 2) if choices.patience is None else choices.patience
+        return cls(output.log_every or min(math.ceil(steps / 100), 50), checkpoint, evaluate, patience)
+
+
+def train(
+    plan: Plan,
+    step: TrainingStep,
+    pipeline: Pipeline,
+    progress: Progress,
+    cadence: Cadence,
+    deadline: float,
+    cluster: Cluster,
+    recorder: Recorder | None,
+) -> None:
+    """Step until `progress.ended`. Only the chief has a `recorder`."""
+    with _caught_signals() as signals, Bar("Training", plan.steps, progress.step) as bar:
+        while not progress.ended:
+            began = time.monotonic()
+            batch = pipeline.next()
+            waited = time.monotonic() - began
+            rate = plan.recipe.rate(progress.step, plan.steps)
+            result = step(batch, progress.step, rate)
+            examples = plan.order[progress.step]
+            if not np.isfinite([*result.losses, result.gradient_norm]).all():
+                raise UserError(
+                    f"The loss or its gradient is not finite at step {progress.step + 1}, on "
+                    f"{', '.join(e.sample.name for e in examples)}. Nothing is published. "
+                    "Check those images and their labels, or lower --learning-rate."
+                )
+            _tally(progress, result, len(examples), time.monotonic() - began, waited)
+            bar.advance("rpn {:.3f} + {:.3f}, head {:.3f} + {:.3f}".format(*result.losses))
+
+            stop, late = cluster.anyone(bool(signals), time.monotonic() >= deadline)
+            if late or progress.step == plan.steps:
+                progress.ended = "all steps are done" if progress.step == plan.steps else "the time limit is reached"
+            row = _averages(progress, rate) if progress.ended or progress.step % cadence.log == 0 else {}
+            if progress.ended or progress.step % cadence.evaluate == 0:
+                row |= recorder.evaluate(progress) if recorder else {}
+                if cluster.anyone(0 < cadence.patience <= progress.evaluations_since_best)[0] and not progress.ended:
+                    progress.ended = f"{cadence.patience} evaluations brought no gain, so the run stops early"
+            if recorder and row:
+                recorder.log(progress.step, row)
+            if recorder and (stop or progress.ended or progress.step % cadence.checkpoint == 0):
+                recorder.save(progress)
+            if stop:
+                cluster.anyone(True)  # a worker that left now would take the chief down before it has saved
+                raise StoppedError(progress.step, signals[0] if signals else signal.SIGTERM)
+    say(f"Training ended at step {progress.step}: {progress.ended}.")
+
+
+def _tally(progress: Progress, result: StepResult, images: int, seconds: float, waited: float) -> None:
+    progress.step += 1
+    progress.seconds += seconds
+    progress.unlogged = np.add(
+        progress.unlogged, [1, images, seconds, waited, result.gradient_norm, *result.losses]
+    ).tolist()
+
+
+def _averages(progress: Progress, rate: float) -> dict[str, float]:
+    """The means since the last logged row. `input_wait` is a share of the steps' time."""
+    steps, images, seconds, waited, norm, *losses = progress.unlogged
+    progress.unlogged = Progress().unlogged
+    return {
+        "loss": sum(losses) / steps,
+        **{name: total / steps for name, total in zip(LOSSES, losses, strict=True)},
+        "learning_rate": rate,
+        "gradient_norm": norm / steps,
+        "images_per_second": images / seconds,
+        "input_wait": waited / seconds,
+    }
+
+
+@contextlib.contextmanager
+def _caught_signals() -> Iterator[list[int]]:
+    """The first Ctrl-C or SIGTERM is noted, so that the step can finish. A second Ctrl-C ends the run at once."""
+    caught: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        if caught and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        caught.append(number)
+
+    before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield caught
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler or signal.SIG_DFL)

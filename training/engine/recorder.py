@@ -1,0 +1,57 @@
+"""The chief's side of a run: logging, evaluating and saving."""
+
+import numpy as np
+
+from model.files import write_atomically
+from training.console import say, score_text
+from training.engine.checkpoint import Checkpoint, Progress
+from training.engine.optimizer import Optimizer
+from training.engine.run_folder import RunFolder
+from training.evaluation.scores import score
+from training.evaluation.validation import Validator
+from training.reporting import metrics_file
+from training.reporting.tensorboard import Board
+
+
+class Recorder:
+    def __init__(
+        self,
+        folder: RunFolder,
+        optimizer: Optimizer,
+        validator: Validator,
+        classes: list[str],
+        resumed: Checkpoint,
+        summaries: list[str],
+    ) -> None:
+        self.best = resumed.slot("best")
+        self._folder, self._optimizer, self._validator, self._classes = folder, optimizer, validator, classes
+        self._board = Board(folder.board, resumed.progress.step, summaries)
+        metrics_file.rewind(folder.metrics, resumed.progress.step)
+
+    def log(self, step: int, values: dict[str, float]) -> None:
+        metrics_file.append(self._folder.metrics, {"step": step, **values})
+        self._board.scalars(step, values)
+
+    def evaluate(self, progress: Progress) -> dict[str, float]:
+        """Score the averaged weights, and keep them if they are the best so far."""
+        averages = zip(self._optimizer.names, self._optimizer.slots["average"], strict=True)
+        weights: dict[str, np.ndarray] = {name: variable.numpy() for name, variable in averages}
+        results = self._validator.predict(weights)
+        scores = score(self._validator.samples, results, self._classes)
+        self._board.evaluation(progress.step, scores, results, self._validator)
+        self._board.weights(progress.step, weights, self._validator)
+
+        merit = ((scores.map50 or 0) + (scores.map or 0)) / 2
+        improved = merit > progress.best_score or progress.best_score <= 0  # among zeros, the latest
+        progress.evaluations_since_best = 0 if improved else progress.evaluations_since_best + 1
+        if improved:
+            progress.best_score, progress.best_step, self.best = merit, progress.step, weights
+        summary = f"mAP@0.5 {score_text(scores.map50)}, mAP@[.5:.95] {score_text(scores.map)}"
+        say(f"Step {progress.step}: {summary}{' (best)' if improved else ''}")
+        return {} if scores.map50 is None or scores.map is None else {"map50": scores.map50, "map": scores.map}
+
+    def save(self, progress: Progress) -> None:
+        tensors = {name: variable.numpy() for name, variable in self._optimizer.variables().items()}
+        tensors |= {f"best/{name}": value for name, value in self.best.items()}
+        self._board.flush()
+        write_atomically(self._folder.checkpoint, Checkpoint(progress, tensors).to_bytes())

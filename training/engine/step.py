@@ -1,0 +1,72 @@
+"""The training step: one forward pass, one tape, the four losses summed, one update."""
+
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from model.network.detector import Detector
+from training.engine.losses import Losses, compute_losses
+from training.engine.optimizer import Optimizer
+from training.engine.targets import Truth
+from training.inputs.pipeline import Batch
+from training.planning.recipe import Recipe
+
+
+class StepResult(NamedTuple):
+    losses: np.ndarray  # the four, in the order of `Losses`
+    gradient_norm: float
+
+
+class TrainingStep:
+    def __init__(
+        self, detector: Detector, recipe: Recipe, strategy: tf.distribute.Strategy, seed: int, xla: bool
+    ) -> None:
+        self._detector, self._recipe, self._strategy, self._seed = detector, recipe, strategy, seed
+        with strategy.scope():
+            self.optimizer = Optimizer(detector.trainable_weights, recipe)
+        if not xla:
+            detector.head.compile_pool()
+        self._gradients = tf.function(self.gradients, jit_compile=True, autograph=False) if xla else self.gradients
+        self.graph = tf.function(self._on_all_replicas, autograph=False)
+
+    def __call__(self, batch: Batch, step: int, rate: float) -> StepResult:
+        losses, norm = self.graph(batch, tf.constant(step, tf.int64), tf.constant(rate, tf.float32))
+        return StepResult(losses.numpy(), float(norm))
+
+    def losses(self, batch: Batch, step: tf.Tensor) -> Losses:
+        def noise(draw: int, count: int) -> tf.Tensor:
+            # Drawn for the global batch, so that an image's samples do not depend on the number of devices.
+            seed = tf.stack([tf.constant(2 * self._seed + draw, tf.int64), step])
+            drawn = tf.random.stateless_uniform([count, self._recipe.batch_size], seed)
+            return tf.gather(tf.transpose(drawn), batch.rows)
+
+        features = list(batch.inputs)
+        if features[0].dtype == tf.uint8:
+            features = self._detector.extract(features[0], batch.image_sizes)
+            if self._recipe.trunk_from is None:  # as they would have come from the cache
+                features = [tf.saturate_cast(level, tf.float16) for level in features]
+        truth = Truth(batch.boxes, batch.labels)
+        return compute_losses(self._detector, features, batch.image_sizes, truth, noise, self._recipe.sampling)
+
+    def gradients(self, batch: Batch, step: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
+        """This replica's part of the four losses [4], and of the gradient of their sum."""
+        with tf.GradientTape() as tape:
+            losses = tf.reduce_sum(tf.stack(self.losses(batch, step)) * batch.shares, 1)
+            total = tf.reduce_sum(losses)
+        return losses, [tf.convert_to_tensor(g) for g in tape.gradient(total, self.optimizer.slots["weights"])]
+
+    def _on_all_replicas(self, batch: Batch, step: tf.Tensor, rate: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        results = self._strategy.run(self._on_replica, (batch, step, rate))
+        losses, norm = self._strategy.experimental_local_results(results)[0]
+        return losses, norm
+
+    @tf.autograph.experimental.do_not_convert
+    def _on_replica(self, batch: Batch, step: tf.Tensor, rate: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        losses, gradients = self._gradients(batch, step)
+        if self._strategy.num_replicas_in_sync > 1:
+            losses, *gradients = tf.distribute.get_replica_context().all_reduce("SUM", [losses, *gradients])
+        norm = tf.linalg.global_norm(gradients)
+        shrink = self._recipe.clip / tf.maximum(norm, self._recipe.clip)
+        self.optimizer.apply([gradient * shrink for gradient in gradients], step, rate)
+        return losses, norm

@@ -1,0 +1,1 @@
+"""Scores, thresholds, mistakes and the publish gate."""

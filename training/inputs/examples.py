@@ -1,0 +1,81 @@
+"""What the network is shown: a view of a sample, perhaps mirrored, and the boxes in it."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from model.config import InputSpec
+from model.errors import UserError
+from model.imaging import images, views
+from model.imaging.views import View
+from training.datasets.records import Kind, Sample
+
+PADDING, IGNORED = 0, -1  # labels of boxes that are no objects; classes count from 1
+
+_WHOLE_ENOUGH = 0.95  # of a box's area, for it to be a target in a tile
+_EMPTY_TILES = 0.25  # for each tile that holds an object
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    sample: Sample
+    view: View
+    flip: bool = False
+    least_visible: float = _WHOLE_ENOUGH
+    least_side: float = 0  # in the picture's pixels: smaller objects are left to the tiles
+
+    def targets(self) -> tuple[np.ndarray, np.ndarray]:
+        """Boxes [G, 4] in the network's pixels, and labels [G]. A box that the view cuts is IGNORED."""
+        sample, (height, width) = self.sample, self.view.size
+        boxes = self.view.to_network(sample.boxes)
+        inside = boxes.clip(0, np.array([width, height, width, height], np.float32))
+        visible = (inside[:, 2:] - inside[:, :2]).prod(1) / (boxes[:, 2:] - boxes[:, :2]).prod(1).clip(1e-12)
+        large = (sample.boxes[:, 2:] - sample.boxes[:, :2]).max(1, initial=0) >= self.least_side
+        labels = np.where(
+            (sample.kinds == Kind.OBJECT) & (visible >= self.least_visible) & large, sample.classes + 1, IGNORED
+        )
+        if self.flip:
+            inside[:, [0, 2]] = width - inside[:, [2, 0]]
+        return inside[visible > 0], labels[visible > 0].astype(np.int32)
+
+    def jittered(self, random: np.random.Generator) -> "Example":
+        """Zoomed by up to a third either way, within the same padded shape."""
+        zoom = float(np.exp(random.uniform(np.log(3 / 4), np.log(4 / 3))))
+        (xmin, ymin, xmax, ymax), (height, width) = self.view.crop, self.view.size
+        if zoom <= 1:
+            view = replace(self.view, size=(max(1, round(height * zoom)), max(1, round(width * zoom))))
+        else:
+            spare = np.array([xmax - xmin, ymax - ymin]) * (1 - 1 / zoom)
+            left, top = spare * random.random(2)
+            crop = xmin + left, ymin + top, xmax - spare[0] + left, ymax - spare[1] + top
+            view = replace(self.view, crop=crop)
+        is_tile = self.view.crop[2] - self.view.crop[0] < self.sample.width - 1 or ymax - ymin < self.sample.height - 1
+        return Example(self.sample, view, self.flip, _WHOLE_ENOUGH if is_tile else 0.5, self.least_side)
+
+
+def all_views(sample: Sample, spec: InputSpec) -> list[Example]:
+    whole, *tiles = views.plan(spec, sample.width, sample.height)
+    least_side = views.smallest_in_whole_view(spec) if tiles else 0
+    return [Example(sample, whole, least_side=least_side), *(Example(sample, tile) for tile in tiles)]
+
+
+def training_examples(samples: Sequence[Sample], spec: InputSpec) -> list[Example]:
+    """Every whole view, every tile that holds an object, and a fixed share of the empty tiles."""
+    examples = [(index > 0, example) for sample in samples for index, example in enumerate(all_views(sample, spec))]
+    empty = {id(e): e for is_tile, e in examples if is_tile and not (e.targets()[1] > 0).any()}
+    full_tiles = sum(is_tile for is_tile, _ in examples) - len(empty)
+    shuffled = sorted(empty.values(), key=lambda e: zlib.crc32(f"{e.sample.digest}{e.view.crop}".encode()))
+    dropped = {id(example) for example in shuffled[round(_EMPTY_TILES * full_tiles) :]}
+    return [example for _, example in examples if id(example) not in dropped]
+
+
+def open_picture(root: Path, sample: Sample, spec: InputSpec) -> images.DecodedImage:
+    try:
+        return views.decode_for(spec, (root / sample.name).read_bytes())
+    except (images.ImageError, OSError) as error:
+        raise UserError(
+            f"{root / sample.name} could be read when the data was checked, but not now: {error}"
+        ) from error

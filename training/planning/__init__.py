@@ -1,0 +1,1 @@
+"""From the data and the flags to a config and a schedule."""
