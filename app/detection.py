@@ -3,43 +3,22 @@
 import asyncio
 import contextlib
 from collections.abc import Coroutine, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
-
-import numpy as np
 
 from app import metrics
 from app.errors import ServiceError
 from app.intake import Ticket
 from app.uploads import Upload
-from model.imaging import drawing, images, merging, rendering, views
+from model.imaging import drawing, images, views
 from model.imaging.detections import Detections
 from model.imaging.views import View
-from model.store.manifest import Manifest
+from model.inference.filtering import Filter, UnknownLabelError
+from model.inference.walk import Walk
 
 T = TypeVar("T")
 
 _BYTES_PER_PIXEL = 8  # Pillow's four, and as many again for a converted or rotated copy
-
-
-@dataclass(frozen=True)
-class Filter:
-    threshold: float | None = None
-    max_detections: int | None = None
-    labels: Sequence[str] = ()  # each a class name, or several with commas between
-
-    def classes(self, manifest: Manifest) -> list[int]:
-        known = manifest.classes
-        names = [n for text in self.labels for n in ([text] if text in known else map(str.strip, text.split(","))) if n]
-        if unknown := [name for name in names if name not in known]:
-            raise ServiceError(422, f"labels: this model has no class {unknown[0]!r}. It has: {', '.join(known)}.")
-        return [known.index(name) for name in names or known]
-
-    def apply(self, found: Detections, manifest: Manifest) -> Detections:
-        threshold = manifest.threshold if self.threshold is None else self.threshold
-        wanted = (found.scores >= threshold) & np.isin(found.classes, self.classes(manifest))
-        return found.select(np.flatnonzero(wanted)[: self.max_detections])
 
 
 class Outcome(NamedTuple):
@@ -51,33 +30,37 @@ class Outcome(NamedTuple):
 
 async def detect(ticket: Ticket, uploads: Sequence[Upload], wanted: Filter) -> list[Outcome]:
     manifest = ticket.runner.manifest
-    wanted.classes(manifest)  # so that a misspelt label costs no inference
+    try:
+        wanted.classes(manifest)  # so that a misspelt label costs no inference
+    except UnknownLabelError as error:
+        raise ServiceError(422, str(error)) from None
     ticket.claim_queue(len(uploads))
     opened = await ticket.in_pool(lambda: [_open(ticket, upload) for upload in uploads])
     ticket.add_tiles(len(uploads), sum(tiles for _, _, tiles in opened))
     # Only so many of one request's views wait at a time, so that other requests get in between.
     turns = asyncio.Semaphore(2 * ticket.runner.max_batch)
 
-    async def infer(picture: images.DecodedImage, view: View) -> Detections:
+    async def infer(walk: Walk, picture: images.DecodedImage, view: View) -> Detections:
         async with turns:
-            return await ticket.runner.infer(await ticket.in_pool(rendering.render, picture, view), view.size)
+            return await ticket.runner.infer(await ticket.in_pool(walk.render, picture, view), view.size)
 
     async def one(name: str, photo: images.EncodedImage, pixel_count: int) -> Outcome:
         spec = manifest.config.input
         async with ticket.pixels.hold(pixel_count * _BYTES_PER_PIXEL):
             picture = await ticket.in_pool(_decode, name, photo)
-            plan = views.plan(spec, picture.width, picture.height)
+            walk = Walk(spec, picture.width, picture.height)
+            plan = walk.views
             if len(plan) > 1:
-                results = await _all(infer(picture, view) for view in plan)
+                results = await _all(infer(walk, picture, view) for view in plan)
             else:  # its full-size pixels need not wait for the model
-                pixels = await ticket.in_pool(rendering.render, picture, plan[0])
+                pixels = await ticket.in_pool(walk.render, picture, plan[0])
             width, height = picture.width, picture.height
             picture.pixels.close()
         if len(plan) > 1:
-            found = await ticket.in_pool(merging.merge, spec, plan, results)
+            found = await ticket.in_pool(walk.merge, results)
         else:
             async with turns:
-                found = merging.merge(spec, plan, [await ticket.runner.infer(pixels, plan[0].size)])
+                found = walk.merge([await ticket.runner.infer(pixels, plan[0].size)])
         return Outcome(name, width, height, wanted.apply(found, manifest))
 
     return await _all(one(upload.name, photo, count) for upload, (photo, count, _) in zip(uploads, opened, strict=True))
@@ -88,11 +71,7 @@ async def annotate(ticket: Ticket, upload: Upload, wanted: Filter) -> bytes:
     (outcome,) = await detect(ticket, [upload], wanted)
     if max(outcome.width, outcome.height) > 65_500:
         raise ServiceError(413, f"{upload.name} is too long for a JPEG, which has 65,500 pixels a side at most.")
-    classes = ticket.runner.manifest.classes
-    marks = [
-        drawing.Mark(box, f"{classes[index]} {score:.2f}", drawing.class_colour(index))
-        for box, score, index in zip(*outcome.found.select(slice(None, None, -1)), strict=True)
-    ]
+    marks = drawing.marks(outcome.found, ticket.runner.manifest.classes)
     pixel_count = outcome.width * outcome.height
     async with ticket.pixels.hold(pixel_count * _BYTES_PER_PIXEL):
         return await ticket.in_pool(

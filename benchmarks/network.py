@@ -8,7 +8,7 @@ import tensorflow as tf
 from benchmarks.server import photo
 from benchmarks.timing import Samples, interleaved, milliseconds, report, state
 from model.imaging import rendering, views
-from model.inference.saved_model import SavedDetector
+from model.inference.saved_model import SavedModelBackend
 from model.network.detector import Detector
 from model.store.manifest import Manifest, read_manifest
 
@@ -30,7 +30,7 @@ def network_input(manifest: Manifest) -> tuple[np.ndarray, list[tuple[int, int]]
 
 
 def run(version: Path, device: str) -> None:
-    manifest, detector = read_manifest(version), SavedDetector(version, compiled=device == "gpu")
+    manifest, detector = read_manifest(version), SavedModelBackend(version, compiled=device == "gpu")
     pixels, sizes = network_input(manifest)
     work, matrix = flops(manifest, pixels.shape[1:3]), tf.random.normal([_SIDE, _SIDE])
     multiply = milliseconds(lambda: (tf.matmul(matrix, matrix), tf.test.experimental.sync_devices()))

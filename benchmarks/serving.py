@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.network import network_input
 from benchmarks.server import photo, service
 from benchmarks.timing import Samples, interleaved, milliseconds, report, state
-from model.inference.saved_model import SavedDetector
+from model.inference.saved_model import SavedModelBackend
 from model.store.manifest import read_manifest
 
 
@@ -16,7 +16,7 @@ def run(version: Path, device: str) -> None:
     # Eighty clients would overflow the default queue, and a refusal is no answer.
     with service(version.parent, device, "--max-queue", 128) as server:
         state("Start to ready, s", Samples([time.perf_counter() - began]))
-        detector, feed = SavedDetector(version, compiled=device == "gpu"), network_input(read_manifest(version))
+        detector, feed = SavedModelBackend(version, compiled=device == "gpu"), network_input(read_manifest(version))
         bare = milliseconds(lambda: [detector(*feed) for _ in range(8)])
 
         ours, loop = interleaved(5, lambda: server.images_per_second(small, 8, 24), lambda: 8000 / bare())

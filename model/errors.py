@@ -5,6 +5,8 @@ import sys
 from collections.abc import Callable
 from typing import NoReturn
 
+from model import failures
+
 
 class UserError(Exception):
     """Something the user can put right. The message names the cause and the remedy."""
@@ -24,6 +26,7 @@ def run_command(command: Callable[[], int | None]) -> NoReturn:
         code = command()
     except (UserError, OSError) as error:
         print("error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+        failures.report(error)
         code = getattr(error, "exit_code", 1)
     except KeyboardInterrupt:
         code = 130

@@ -20,7 +20,7 @@ def spotter(tmp_path_factory):
     """A version folder whose model finds one patch of each primary colour."""
     from tests.support import spotter
 
-    return spotter.build(tmp_path_factory.mktemp("spotter") / "version")
+    return spotter.build(tmp_path_factory.mktemp("spotter") / "version", onnx=True)
 
 
 @pytest.fixture(scope="session")

@@ -7,23 +7,23 @@ from dataclasses import asdict
 from model.errors import UserError, run_command
 from model.presets import PRESETS
 from training import options
+from training.datasets.arguments import add_data_arguments, dataset_from
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m training.check", description="Check a dataset. Changes nothing.")
-    options.add_data_arguments(parser)
+    add_data_arguments(parser)
     parser.add_argument("--image-size", type=options.bounded(int, 64, 4096), metavar="N", help="as for training.run")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     arguments = parser.parse_args()
     options.require_train_extra()
 
-    from training.datasets.load import load
     from training.datasets.records import Problem
     from training.planning import sizing
     from training.reporting import dataset_summary
 
     try:
-        dataset = load(arguments.data, arguments.format, arguments.unlabelled == "background")
+        dataset = dataset_from(arguments)
     except UserError as error:
         if arguments.json:
             print(

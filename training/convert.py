@@ -11,8 +11,8 @@ from model.errors import UserError, printable, run_command
 from model.files import sha256
 from model.imaging import views
 from model.presets import PRESETS
+from model.store.arguments import add_store_arguments, store_from
 from model.store.manifest import Description, Provenance
-from model.store.versions import Store
 from training import options
 from training.conversion import coco_checkpoints, torchvision_state
 from training.datasets.text import numbered_lines, read_text, tidy
@@ -26,7 +26,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--epsilon", type=options.bounded(float, 0), metavar="X", help="batch norm's (default: 1e-5; 0 for `coco`)")
     add("--min-size", type=side, default=800, metavar="N", help="as it was trained with (default: 800)")
     add("--max-size", type=side, default=1333, metavar="N", help="as it was trained with (default: 1333)")
-    options.add_store_argument(parser)
+    add_store_arguments(parser)
     return parser
 
 
@@ -65,7 +65,7 @@ def main() -> None:
     source = {"checkpoint": path.name, "checkpoint_sha256": digest, "epsilon": epsilon}
     provenance = Provenance.model_validate({"origin": "converted", "preset": preset, **source})
     description = Description(classes=classes, config=config, threshold=0.5, provenance=provenance)
-    store = Store(arguments.store)
+    store = store_from(arguments)
     with tempfile.TemporaryDirectory() as scratch:
         export(state, description, views.decode_for(spec, bundled.PHOTO.read_bytes()), Path(scratch))
         print(store.announce(store.publish(Path(scratch))))

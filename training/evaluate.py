@@ -8,12 +8,13 @@ from model import runtime
 from model.errors import UserError, run_command
 from model.store.manifest import BadVersionError, verify
 from training import options
+from training.datasets.arguments import add_data_arguments, dataset_from
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m training.evaluate", description="Score a stored version.")
     parser.add_argument("--model", type=Path, required=True, metavar="VERSION_DIR", help="such as model-store/3")
-    options.add_data_arguments(parser)
+    add_data_arguments(parser)
     parser.add_argument("--split", default="val", metavar="NAME", help="train, val or test (default: val)")
     parser.add_argument("--json", action="store_true", help="print the scores as JSON")
     arguments = parser.parse_args()
@@ -21,7 +22,6 @@ def main() -> None:
     runtime.prepare()
 
     from training.console import Bar, console, say
-    from training.datasets.load import load
     from training.datasets.text import split_named_in
     from training.evaluation import scores, stored_version
 
@@ -30,7 +30,7 @@ def main() -> None:
         manifest = verify(arguments.model)
     except BadVersionError as error:
         raise UserError(f"{arguments.model}: {error}") from error
-    dataset = load(arguments.data, arguments.format, arguments.unlabelled == "background")
+    dataset = dataset_from(arguments)
     samples = dataset.splits.get(split_named_in(arguments.split) or "")
     if samples is None:
         raise UserError(f"{arguments.data} has no split {arguments.split}. It has: {', '.join(dataset.splits)}.")

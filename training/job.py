@@ -16,7 +16,6 @@ from model.export.version import export
 from model.imaging import rendering
 from model.network.detector import Detector
 from model.store.manifest import Description, Provenance
-from model.store.versions import Store
 from training.console import Bar, duration, say
 from training.datasets.records import Dataset, Sample
 from training.engine import loop
@@ -200,7 +199,7 @@ class Job:
         return scores
 
     def _publish(self, folder: RunFolder, scores: Scores) -> None:
-        store = Store(self.output.store)
+        store = self.output.store
         by_hand = f"To publish it anyway: python -m model.store add {folder.export} --store {store.root}"
         if self.is_demo and (own := gate.users_own_version(store)):
             folder.finish("not published")

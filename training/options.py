@@ -3,7 +3,6 @@
 import argparse
 import importlib.util
 import math
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,9 @@ from typing import Literal, TypeVar
 from model.errors import UserError
 from model.presets import PRESETS
 from model.runtime import cache_folder
-from model.store.versions import DEFAULT_STORE
+from model.store.arguments import add_store_arguments
+from model.store.versions import Store
+from training.datasets.arguments import add_data_arguments
 
 Number = TypeVar("Number", int, float)
 
@@ -41,30 +42,12 @@ def bounded(kind: type[Number], least: float, most: float = math.inf) -> Callabl
     return parse
 
 
-def add_data_arguments(parser: argparse.ArgumentParser, required: bool = True) -> None:
-    fallback = "" if required else " (default: ./data, or else generated shapes)"
-    parser.add_argument(
-        "--data", type=Path, required=required, metavar="DIR", help=f"images and their labels{fallback}"
-    )
-    parser.add_argument("--format", choices=["voc", "coco", "yolo", "csv"], help="needed only if two formats disagree")
-    parser.add_argument(
-        "--unlabelled", choices=["skip", "background"], default="skip", help="images with no label file (default: skip)"
-    )
-
-
-def add_store_argument(parser: argparse.ArgumentParser) -> None:
-    default = Path(os.environ.get("DETECTOR_STORE") or DEFAULT_STORE)
-    parser.add_argument(
-        "--store", type=Path, default=default, metavar="DIR", help="where to publish (default: %(default)s)"
-    )
-
-
 @dataclass(frozen=True)
 class OutputOptions:
     """Where a run writes, and how often. None follows the run's length."""
 
     run_dir: Path | None
-    store: Path
+    store: Store
     log_every: int | None
     checkpoint_every: int | None
     eval_every: int | None
@@ -109,7 +92,7 @@ class DeviceOptions:
 def run_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m training.run", description="Train a Faster R-CNN and publish it.")
     add_data_arguments(parser, required=False)
-    add_store_argument(parser)
+    add_store_arguments(parser)
     count = bounded(int, 1)
 
     add = parser.add_argument_group("model (what is not given follows the preset and the data)").add_argument

@@ -12,7 +12,9 @@ from typing import Any
 
 from model import runtime
 from model.errors import UserError, run_command
+from model.store.arguments import store_from
 from training import options
+from training.datasets.arguments import dataset_from
 
 
 def main() -> None:
@@ -24,12 +26,12 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
     from training.console import console
-    from training.datasets.load import load
     from training.reporting import dataset_summary
 
     is_demo = arguments.data is None and not (Path("data").is_dir() and any(Path("data").glob("[!.]*")))
-    data = _prepare_demo(arguments) if is_demo else arguments.data or Path("data")
-    dataset = load(data, arguments.format, arguments.unlabelled == "background")
+    arguments.store = store_from(arguments)
+    arguments.data = _prepare_demo(arguments) if is_demo else arguments.data or Path("data")
+    dataset = dataset_from(arguments)
     if obstacle := dataset_summary.obstacle(dataset):
         dataset_summary.show(dataset, every_problem=False)
         raise UserError(obstacle)

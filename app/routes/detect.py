@@ -5,11 +5,12 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Query, Request, Response
 
 from app import detection, uploads
-from app.detection import Filter, Outcome
+from app.detection import Outcome
 from app.errors import ServiceError
 from app.intake import Ticket
 from app.routes.needs import TheIntake, api_key
 from app.schemas import Box, Detection, Result, Results, errors
+from model.inference.filtering import Filter
 
 router = APIRouter(
     tags=["detect"], dependencies=[Depends(api_key)], responses=errors(400, 401, 408, 413, 415, 422, 503, 504)

@@ -11,6 +11,7 @@ from app.intake import Ticket
 from app.routes.needs import TheIntake, TheSwitcher, api_key
 from app.runner import Runner
 from app.schemas import Live, Ready, errors
+from model.inference.filtering import Filter
 
 MODEL = "detector"
 
@@ -106,7 +107,7 @@ async def infer(name: Name, request: Request, switcher: TheSwitcher, intake: The
         runner = _addressed(request, ticket.runner)
         length = request.headers.get(tensors.HEADER_LENGTH)
         call, files = await ticket.in_pool(tensors.read_request, body, length, ticket.settings.max_images)
-        wanted = detection.Filter(call.options.threshold, call.options.max_detections, [call.options.labels])
+        wanted = Filter(call.options.threshold, call.options.max_detections, [call.options.labels])
         outcomes = await detection.detect(ticket, files, wanted)
         identity = {"model_name": name, "model_version": str(runner.version), "id": uuid.uuid4().hex}
         header, binary = await ticket.in_pool(tensors.write_reply, call, outcomes, runner.manifest.classes, identity)

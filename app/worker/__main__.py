@@ -9,25 +9,23 @@ from typing import Any
 import numpy as np
 
 from app.children import follow_parent
-from app.worker import device
 from app.worker.protocol import PREFIX, Message
 from model import runtime
-from model.inference.saved_model import SavedDetector
+from model.inference.backend import Backend
+from model.inference.loading import load
 from model.store.manifest import BadVersionError, read_manifest
 
 _DEFAULT_BATCH = {"cpu": 2, "gpu": 8}
 _PAUSE_SECONDS = 1
 
 
-def _load(folder: Path, wanted: str, max_batch: int, beside_another: bool) -> tuple[SavedDetector, dict[str, Any]]:
-    gpu = device.choose(wanted)
-    max_batch = max_batch or _DEFAULT_BATCH["gpu" if gpu else "cpu"]
+def _load(folder: Path, wanted: str, max_batch: int, beside_another: bool) -> tuple[Backend, dict[str, Any]]:
     manifest = read_manifest(folder)
+    loaded = load(folder, manifest, device=wanted)  # type: ignore[arg-type]
+    detector, gpu = loaded.backend, loaded.gpu
+    max_batch = max_batch or _DEFAULT_BATCH["gpu" if gpu else "cpu"]
     # Each inference here takes cores from the version that is serving. Its queue drains in the pauses.
     pause = _PAUSE_SECONDS if beside_another and not gpu else 0
-    detector = SavedDetector(folder, compiled=bool(gpu))
-    time.sleep(pause)
-    detector.self_test(folder, manifest)
     # XLA compiles for each padded batch size. A CPU only has to see each shape.
     counts = [1 << power for power in range((max_batch - 1).bit_length() + 1)] if gpu else [1]
     seconds = 0.0

@@ -12,7 +12,8 @@ from model.errors import UserError
 from model.files import sha256
 from model.imaging import images, rendering, views
 from model.imaging.detections import unbatch
-from model.inference.saved_model import CPU_SIGNATURE, DEFAULT_SIGNATURE, self_test_input
+from model.inference.saved_model import CPU_SIGNATURE, DEFAULT_SIGNATURE
+from model.inference.self_test import self_test_input
 from model.network.detector import Detector
 from model.store.manifest import FORMAT, MANIFEST, SELF_TEST_IMAGE, WEIGHTS, Description, Expected, Manifest
 

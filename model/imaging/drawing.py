@@ -7,6 +7,7 @@ from typing import NamedTuple
 from PIL import Image, ImageDraw, ImageFont
 
 from model.errors import printable
+from model.imaging.detections import Detections
 from model.imaging.images import DecodedImage
 
 _PALETTE = (
@@ -31,6 +32,14 @@ class Mark(NamedTuple):
 
 def class_colour(index: int) -> str:
     return _PALETTE[index % len(_PALETTE)]
+
+
+def marks(found: Detections, classes: Sequence[str], colour: str | None = None) -> list[Mark]:
+    """Captioned with class and score, and with the best on top. Without `colour`, each class has its own."""
+    return [
+        Mark(box, f"{classes[index]} {score:.2f}", colour or class_colour(index))
+        for box, score, index in zip(*found.select(slice(None, None, -1)), strict=True)
+    ]
 
 
 def draw(picture: DecodedImage, marks: Iterable[Mark], longest_side: int | None = None) -> Image.Image:

@@ -33,7 +33,7 @@ def _check_fully(folder: Path) -> None:
     """Checksums, then a load and the self-test. These run in a child, since a damaged model can crash a process."""
     verify(folder)
     child = subprocess.run(
-        [sys.executable, "-m", "model.inference.saved_model", folder], capture_output=True, text=True, check=False
+        [sys.executable, "-m", "model.inference", folder], capture_output=True, text=True, check=False
     )
     if child.returncode:
         _, _, reason = child.stderr.rpartition("error: ")

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -14,6 +14,7 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
 SELF_TEST_IMAGE = "self-test.png"
+ONNX_FILES = {"float32": "model.onnx", "int8": "model-int8.onnx"}  # each is optional
 _REQUIRED = ("saved_model.pb", SELF_TEST_IMAGE)
 
 Origin = Literal["trained", "converted", "bundled", "demo"]
@@ -42,14 +43,28 @@ class Description(BaseModel):
     classes: list[str] = Field(min_length=1)
     config: DetectorConfig
     threshold: float = Field(ge=0, le=1)
+    class_thresholds: dict[str, Annotated[float, Field(ge=0, le=1)]] = {}  # for the classes that have their own
     metrics: dict[str, Any] = {}
     provenance: Provenance
+
+    def thresholds(self) -> list[float]:
+        """The recommended threshold of each class, by class number."""
+        return [self.class_thresholds.get(name, self.threshold) for name in self.classes]
+
+
+class Int8(BaseModel):
+    """How the int8 graph fared when the version was made."""
+
+    verdict: str  # why it was kept or left out, as a sentence
+    scores: dict[str, dict[str, float | None]] = {}  # "float32" and "int8" -> "map50" and "map"
+    self_test: list[Expected] = []
 
 
 class Manifest(Description):
     format: int
     input_shapes: list[Shape] = Field(min_length=1)
     self_test: list[Expected]
+    int8: Int8 | None = None
     files: dict[str, str]  # path in the version -> SHA-256
 
 

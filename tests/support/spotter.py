@@ -17,8 +17,9 @@ POISON = (255, 0, 255)  # the model raises an error on an image that starts with
 
 
 def _spot(images, image_sizes):
-    tf.debugging.Assert(~tf.reduce_any(tf.reduce_all(images[:, 0, 0] == POISON, -1)), ["a poisoned image"])
     pixels = tf.cast(images, tf.int32)
+    poisoned = tf.reduce_any(tf.reduce_all(pixels[:, 0, 0] == POISON, -1))
+    pixels += tf.gather([0], tf.cast(poisoned, tf.int32))  # out of range, which both runtimes refuse
     pure = 3 * pixels - tf.reduce_sum(pixels, -1, keepdims=True) > 255  # [B, H, W, 3]
 
     def extent(hits):
@@ -31,11 +32,16 @@ def _spot(images, image_sizes):
     return {"boxes": boxes, "scores": scores, "classes": classes, "count": tf.reduce_sum(tf.cast(xmax > 0, "int32"), 1)}
 
 
-def build(folder, function=_spot):
+def build(folder, function=_spot, onnx=False):
+    """With `onnx` it also has an ONNX graph, which a worker loads in a tenth of the time."""
     module = tf.Module()
     module.unused = tf.Variable(tf.zeros(1000))
     module.serve = tf.function(function, input_signature=SIGNATURE, autograph=False)
     tf.saved_model.save(module, str(folder), signatures=module.serve)
+    if onnx:
+        import tf2onnx
+
+        tf2onnx.convert.from_function(module.serve, SIGNATURE, opset=18, output_path=str(folder / "model.onnx"))
     (folder / SELF_TEST_IMAGE).write_bytes(PNG)
     manifest = Manifest(
         format=1,

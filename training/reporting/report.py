@@ -80,9 +80,7 @@ def _figure(dataset: Dataset, verdict: Verdict) -> str:
     marks = [drawing.Mark(box, "", _RIGHT) for box in verdict.found.boxes[verdict.correct]]
     marks += [drawing.Mark(sample.boxes[index], names[sample.classes[index]], _MISSED) for index in verdict.missed]
     wrong = verdict.found.select(~verdict.correct)
-    marks += [
-        drawing.Mark(box, f"{names[k]} {confidence:.2f}", _WRONG) for box, confidence, k in zip(*wrong, strict=True)
-    ]
+    marks += drawing.marks(wrong, names, _WRONG)
     drawn = drawing.draw(open_picture(dataset.root, sample, InputSpec(640, 640)), marks, longest_side=640)
     caption = escape(f"{sample.name}: {len(verdict.missed)} missed, {len(wrong.scores)} false")
     return (

@@ -38,10 +38,7 @@ class Board:
                 if score.ap50 is not None:
                     tf.summary.scalar(f"val_ap50/{name}", score.ap50)
             for index, (sample, found) in enumerate(zip(validator.samples[:_SAMPLES], results, strict=False)):
-                marks = [
-                    drawing.Mark(box, f"{classes[k]} {confidence:.2f}", drawing.class_colour(k))
-                    for box, confidence, k in zip(*found.select(found.scores >= scores.threshold), strict=True)
-                ]
+                marks = drawing.marks(found.select(found.scores >= scores.threshold), classes)
                 drawn = drawing.draw(open_picture(validator.data, sample, spec), marks, longest_side=512)
                 tf.summary.image(f"predictions/{index}", np.asarray(drawn)[None])
 

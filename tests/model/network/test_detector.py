@@ -10,7 +10,7 @@ import tensorflow as tf
 from model.errors import UserError
 from model.export.version import SIGNATURE, export
 from model.imaging import images
-from model.inference.saved_model import SavedDetector
+from model.inference.saved_model import SavedModelBackend
 from model.network.detector import Detector
 from model.store.manifest import Description, Provenance, verify
 from tests.support import tiny
@@ -70,7 +70,7 @@ def test_the_saved_model_needs_only_tensorflow_and_equals_the_model_in_memory(de
 
 def test_the_saved_model_compiles_under_xla_and_pads_its_batch(version):
     feed = batch(3, 96, 128)
-    plain, compiled = (SavedDetector(version, compiled)(*feed.values()) for compiled in (False, True))
+    plain, compiled = (SavedModelBackend(version, compiled)(*feed.values()) for compiled in (False, True))
     for ours, theirs in zip(compiled, plain, strict=True):
         np.testing.assert_allclose(ours.boxes, theirs.boxes, atol=1e-2)
         np.testing.assert_allclose(ours.scores, theirs.scores, atol=1e-4)

@@ -10,7 +10,8 @@ import safetensors.numpy
 from model import pretrained
 from model.errors import UserError
 from model.files import sha256
-from model.inference.saved_model import SavedDetector, self_test_input
+from model.inference.saved_model import SavedModelBackend
+from model.inference.self_test import self_test_input
 from model.network.detector import Detector
 from model.presets import PRESETS
 from model.store.manifest import WEIGHTS, verify
@@ -106,7 +107,7 @@ def test_coco_is_downloaded_checked_and_published_with_its_names_and_epsilon(che
     np.testing.assert_allclose(scale, 0.7 / 1.1**0.5, rtol=1e-6)
 
     # The recorded detections come from the default signature, and the service runs the CPU's.
-    found = SavedDetector(tmp_path / "1")(*self_test_input(tmp_path / "1", manifest.config.input))[0]
+    found = SavedModelBackend(tmp_path / "1")(*self_test_input(tmp_path / "1", manifest.config.input))[0]
     np.testing.assert_allclose(found.scores[:5], [expected.score for expected in manifest.self_test], atol=1e-4)
 
 
