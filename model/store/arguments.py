@@ -1,18 +1,24 @@
-"""The flags that name a store, which the commands that publish share."""
+"""The flags that name a store and a model in it, which the commands share."""
 
 import argparse
 import os
-from pathlib import Path
 
-from model.store.versions import DEFAULT_STORE, Store
+from model.store.versions import DEFAULT_NAME, DEFAULT_STORE, Store, open_store
+
+
+def default_location() -> str:
+    return os.environ.get("DETECTOR_STORE") or str(DEFAULT_STORE)
 
 
 def add_store_arguments(parser: argparse.ArgumentParser) -> None:
-    default = Path(os.environ.get("DETECTOR_STORE") or DEFAULT_STORE)
     parser.add_argument(
-        "--store", type=Path, default=default, metavar="DIR", help="where to publish (default: %(default)s)"
+        "--store",
+        default=default_location(),
+        metavar="DIR|URL",
+        help="where to publish: a folder, s3://... or gs://... (default: $DETECTOR_STORE or model-store)",
     )
+    parser.add_argument("--name", help=f"the model's name in the store (default: {DEFAULT_NAME})")
 
 
 def store_from(arguments: argparse.Namespace) -> Store:
-    return Store(arguments.store)
+    return open_store(arguments.store, arguments.name)

@@ -11,12 +11,14 @@ from model.files import scratch_name, sync, write_atomically
 from model.store.manifest import MANIFEST, BadVersionError, Manifest, verify
 
 DEFAULT_STORE = Path("model-store")
+DEFAULT_NAME = "detector"
 _NUMBER = re.compile(r"[1-9][0-9]{0,17}")
 
 
 @dataclass(frozen=True)
 class Store:
     root: Path
+    name: str = DEFAULT_NAME
 
     def path(self, version: int) -> Path:
         return self.root / str(version)
@@ -115,3 +117,12 @@ class Store:
                     raise
             else:
                 return version
+
+
+def open_store(location: str | Path, name: str | None = None) -> Store:
+    """One model's versions in the store at `location`. Without a name, the model at the top."""
+    if name is None or name == DEFAULT_NAME:
+        return Store(Path(location))
+    if not re.fullmatch(r"[a-z][a-z0-9_-]{0,62}", name):
+        raise UserError(f"{name[:80]!r} is not a model's name. Use a-z, 0-9, - and _, and start with a letter.")
+    return Store(Path(location) / name, name)
