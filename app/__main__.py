@@ -7,9 +7,9 @@ import socket
 import uvicorn
 
 from app import logs
-from app.children import Child
 from app.service import create_app
 from app.settings import Settings, parse
+from app.worker.children import Child
 from model.errors import UserError, run_command
 
 

@@ -13,12 +13,12 @@ from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
+from app.api import detect, open_inference, operate
+from app.api.intake import Intake
+from app.api.middleware import RequestMiddleware
 from app.errors import ServiceError
-from app.gateway import Gateway
-from app.intake import Intake
-from app.routes import detect, open_inference, operate
 from app.settings import Settings
-from app.switcher import Switcher
+from app.versions.switcher import Switcher
 
 _STATIC = Path(__file__).with_name("static")
 _PAGE_POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'"
@@ -52,7 +52,7 @@ def create_app(settings: Settings) -> FastAPI:
         app.add_middleware(
             CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"], expose_headers=exposed
         )
-    app.add_middleware(Gateway)
+    app.add_middleware(RequestMiddleware)
     return app
 
 

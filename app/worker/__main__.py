@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from app.children import follow_parent
+from app.worker.children import follow_parent
 from app.worker.protocol import PREFIX, Message
 from model import runtime
 from model.inference.backend import Backend

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from app.children import Child
 from app.logs import log
 from app.settings import Settings
+from app.worker.children import Child
 from app.worker.protocol import PREFIX, Message
 from model.config import Shape
 from model.imaging.detections import Detections

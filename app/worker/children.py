@@ -23,7 +23,7 @@ class Child:
         cls, module: str, arguments: Sequence[object], on_line: Callable[[str], None], descriptors: Sequence[int] = ()
     ) -> "Child":
         # The child must find this copy of the packages, not some `model.py` in the working folder.
-        search_path = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
+        search_path = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-u", "-m", module, *map(str, arguments)),
             stdin=asyncio.subprocess.PIPE,

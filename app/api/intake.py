@@ -11,11 +11,11 @@ from typing import Any, ParamSpec, TypeVar
 from fastapi import Request
 
 from app import metrics
-from app.budgets import Allowance, Reservoir
 from app.errors import ServiceError, client_left
-from app.runner import Runner
+from app.pipeline.limits import RejectingLimit, WaitingLimit
+from app.pipeline.runner import Runner
 from app.settings import MIB, Settings
-from app.switcher import Switcher
+from app.versions.switcher import Switcher
 from model.runtime import usable_cores
 
 T = TypeVar("T")
@@ -31,7 +31,7 @@ class Ticket:
 
     runner: Runner  # the one version that answers it
     settings: Settings
-    pixels: Reservoir
+    pixels: WaitingLimit
     pool: ThreadPoolExecutor
     claim_queue: Callable[[int], None]
     deadline: asyncio.Timeout
@@ -50,13 +50,15 @@ class Intake:
         self._max_body = int(settings.max_body_mib * MIB)
         half = settings.memory_budget_mib * MIB // 2
         # However many tiles a request has, it can be served, and leaves room for others.
-        self._queue = Allowance(
+        self._queue = RejectingLimit(
             settings.max_queue,
             f"The queue is full ({settings.max_queue} images). Try again shortly.",
             largest_claim=math.ceil(settings.max_queue * 0.75),
         )
-        self._bodies = Allowance(max(half, self._max_body), "Too many large uploads are under way. Try again shortly.")
-        self._pixels = Reservoir(half)
+        self._bodies = RejectingLimit(
+            max(half, self._max_body), "Too many large uploads are under way. Try again shortly."
+        )
+        self._pixels = WaitingLimit(half)
         self._pool = ThreadPoolExecutor(max(2, usable_cores()), "decode")
         metrics.IN_FLIGHT.set_function(lambda: self._queue.used)
 

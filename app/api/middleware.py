@@ -19,7 +19,7 @@ _DRAIN_SECONDS = 5
 _PROBES = ("/readyz", "/v2/health/ready")
 
 
-class Gateway:
+class RequestMiddleware:
     """Plain ASGI: Starlette's `@app.middleware` would hide from the routes that a client has left."""
 
     def __init__(self, app: ASGIApp) -> None:

@@ -5,12 +5,13 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Path, Request, Response
 
-from app import detection, tensors
+from app.api import tensors
+from app.api.dependencies import TheIntake, TheSwitcher, api_key
+from app.api.intake import Ticket
+from app.api.schemas import Live, Ready, errors
 from app.errors import ServiceError
-from app.intake import Ticket
-from app.routes.needs import TheIntake, TheSwitcher, api_key
-from app.runner import Runner
-from app.schemas import Live, Ready, errors
+from app.pipeline import detection
+from app.pipeline.runner import Runner
 from model.inference.filtering import Filter
 
 MODEL = "detector"

@@ -5,9 +5,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from app.children import Child
 from app.logs import log
 from app.settings import Settings
+from app.worker.children import Child
 from model.errors import UserError
 from model.store.manifest import verify
 from model.store.versions import Store

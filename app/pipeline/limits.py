@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from app.errors import ServiceError
 
 
-class Allowance:
+class RejectingLimit:
     """A request that would exceed it is refused. One request counts for `largest_claim` at most."""
 
     def __init__(self, limit: int, refusal: str, largest_claim: int | None = None) -> None:
@@ -36,7 +36,7 @@ class Allowance:
             self.used -= held
 
 
-class Reservoir:
+class WaitingLimit:
     """Callers wait for their share. None gets more than three quarters, so small ones can pass a large one."""
 
     def __init__(self, limit: int) -> None:

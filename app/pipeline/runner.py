@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from app import metrics
-from app.batcher import Batcher, Item
 from app.errors import ServiceError
 from app.logs import log
+from app.pipeline.batcher import Batcher, Item
 from app.settings import Settings
 from app.worker.handle import Worker, WorkerError
 from model.config import Shape

@@ -4,12 +4,13 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from app import detection, uploads
-from app.detection import Outcome
+from app.api import uploads
+from app.api.dependencies import TheIntake, api_key
+from app.api.intake import Ticket
+from app.api.schemas import Box, Detection, Result, Results, errors
 from app.errors import ServiceError
-from app.intake import Ticket
-from app.routes.needs import TheIntake, api_key
-from app.schemas import Box, Detection, Result, Results, errors
+from app.pipeline import detection
+from app.pipeline.detection import Outcome
 from model.inference.filtering import Filter
 
 router = APIRouter(

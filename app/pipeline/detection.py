@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from app import metrics
+from app.api.intake import Ticket
+from app.api.uploads import Upload
 from app.errors import ServiceError
-from app.intake import Ticket
-from app.uploads import Upload
 from model.imaging import drawing, images, views
 from model.imaging.detections import Detections
 from model.imaging.views import View

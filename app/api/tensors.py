@@ -9,10 +9,10 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
-from app import uploads
-from app.detection import Outcome
+from app.api import uploads
+from app.api.uploads import Upload
 from app.errors import ServiceError
-from app.uploads import Upload
+from app.pipeline.detection import Outcome
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
 INPUTS = [{"name": "images", "datatype": "BYTES", "shape": [-1]}]

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 
 import pytest
 
-from app.budgets import Reservoir
+from app.pipeline.limits import WaitingLimit
 from model.config import DetectorConfig, Tiling
 from model.store.versions import Store
 from tests.support.pictures import PNG, encode, picture
@@ -91,7 +91,7 @@ def test_decoding_waits_for_memory_and_small_images_pass_large_ones():
             await asyncio.sleep(0)
 
     async def run():
-        reservoir = Reservoir(100)
+        reservoir = WaitingLimit(100)
         await asyncio.gather(*(decode(reservoir, *job) for job in [("huge", 900), ("large", 70), ("small", 10)]))
 
     asyncio.run(run())

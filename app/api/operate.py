@@ -6,9 +6,9 @@ from fastapi import APIRouter, Depends, Request, Response
 from prometheus_client import generate_latest
 from pydantic import ValidationError
 
+from app.api.dependencies import TheIntake, TheSwitcher, admin_token, api_key
+from app.api.schemas import Live, Models, Pin, Ready, errors
 from app.errors import ServiceError
-from app.routes.needs import TheIntake, TheSwitcher, admin_token, api_key
-from app.schemas import Live, Models, Pin, Ready, errors
 from model.errors import UserError
 from model.store.manifest import BadVersionError
 

@@ -4,14 +4,15 @@ import asyncio
 import contextlib
 from dataclasses import replace
 
-from app import catalogue, metrics
-from app.catalogue import Listing, Refusals, Stored
-from app.default_model import DefaultModel
+from app import metrics
+from app.api.schemas import Models, Status, Version
 from app.errors import ServiceError
 from app.logs import log
-from app.runner import Runner
-from app.schemas import Models, Status, Version
+from app.pipeline.runner import Runner
 from app.settings import Settings
+from app.versions import catalogue
+from app.versions.catalogue import Listing, Refusals, Stored
+from app.versions.default_model import DefaultModel
 from app.worker.handle import Worker, WorkerError
 from model.store.manifest import BadVersionError, verify
 from model.store.versions import Store

@@ -1,1 +1,0 @@
-"""HTTP routes: thin adapters over `app.detection` and `app.switcher`."""

@@ -1,0 +1,1 @@
+"""What the store holds, what is loaded, and which version gets the traffic."""
