@@ -24,6 +24,10 @@ class BadVersionError(UserError):
     pass
 
 
+class UnreadableVersionError(BadVersionError):
+    """Reading failed, which says nothing about the files: another try may work."""
+
+
 class Expected(BaseModel):
     """A detection on the self-test image."""
 
@@ -75,7 +79,7 @@ def read_manifest(folder: Path) -> Manifest:
     except FileNotFoundError:
         raise BadVersionError(f"{MANIFEST} is missing: this is not a model version, or not all of one.") from None
     except OSError as error:
-        raise BadVersionError(f"{MANIFEST} cannot be read: {error.strerror}.") from error
+        raise UnreadableVersionError(f"{MANIFEST} cannot be read: {error.strerror}.") from error
     except (ValueError, AttributeError, RecursionError) as error:
         raise BadVersionError(f"{MANIFEST} is truncated or not a JSON object ({error}).") from error
     if isinstance(found, int) and found > FORMAT:
@@ -98,12 +102,12 @@ def verify(folder: Path) -> Manifest:
     for name, expected in manifest.files.items():
         if Path(name).is_absolute() or ".." in Path(name).parts:
             raise BadVersionError(f"{MANIFEST} lists {name}, which is outside the version.")
-        if not (folder / name).is_file():
-            raise BadVersionError(f"{name} is missing: the copy is not complete.")
         try:
+            if not (folder / name).is_file():
+                raise BadVersionError(f"{name} is missing: the copy is not complete.")
             actual = sha256(folder / name)
         except OSError as error:
-            raise BadVersionError(f"{name} cannot be read: {error.strerror}.") from error
+            raise UnreadableVersionError(f"{name} cannot be read: {error.strerror}.") from error
         if actual != expected:
             raise BadVersionError(
                 f"{name} does not match its checksum: it is truncated, corrupt or still being copied."
