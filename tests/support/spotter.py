@@ -1,15 +1,17 @@
 """A real SavedModel with the serving signature that loads at once, and whose right answers are known."""
 
+import contextlib
+import hashlib
 import json
 import shutil
-
-import tensorflow as tf
+from importlib import metadata
+from pathlib import Path
 
 from model.config import DetectorConfig, InputSpec
-from model.export.version import SIGNATURE
-from model.files import sha256
+from model.files import scratch_name, sha256
 from model.store.manifest import MANIFEST, SELF_TEST_IMAGE, Expected, Manifest, Provenance
 from tests.support.pictures import PNG, RED_BOX
+from tests.support.waiting import ROOT
 
 SPEC = InputSpec(96, 128)
 SCORES = {"red": 0.9, "green": 0.7, "blue": 0.3}
@@ -17,6 +19,8 @@ POISON = (255, 0, 255)  # the model raises an error on an image that starts with
 
 
 def _spot(images, image_sizes):
+    import tensorflow as tf
+
     pixels = tf.cast(images, tf.int32)
     poisoned = tf.reduce_any(tf.reduce_all(pixels[:, 0, 0] == POISON, -1))
     pixels += tf.gather([0], tf.cast(poisoned, tf.int32))  # out of range, which both runtimes refuse
@@ -32,8 +36,11 @@ def _spot(images, image_sizes):
     return {"boxes": boxes, "scores": scores, "classes": classes, "count": tf.reduce_sum(tf.cast(xmax > 0, "int32"), 1)}
 
 
-def build(folder, function=_spot, onnx=False):
-    """With `onnx` it also has an ONNX graph, which a worker loads in a tenth of the time."""
+def _export(folder, function, onnx):
+    import tensorflow as tf
+
+    from model.export.version import SIGNATURE
+
     module = tf.Module()
     module.unused = tf.Variable(tf.zeros(1000))
     module.serve = tf.function(function, input_signature=SIGNATURE, autograph=False)
@@ -42,6 +49,26 @@ def build(folder, function=_spot, onnx=False):
         import tf2onnx
 
         tf2onnx.convert.from_function(module.serve, SIGNATURE, opset=18, output_path=str(folder / "model.onnx"))
+
+
+def _exported():
+    """The spotter's graphs, kept between test runs so that most of them need not import TensorFlow."""
+    sources = b"".join(path.read_bytes() for path in (Path(__file__), ROOT / "model/inference/backend.py"))
+    key = hashlib.sha256(sources + str([*map(metadata.version, ("tensorflow", "tf2onnx"))]).encode()).hexdigest()
+    folder = ROOT / ".pytest_cache" / f"spotter-{key[:16]}"
+    if not folder.exists():
+        _export(scratch := scratch_name(folder), _spot, onnx=True)
+        with contextlib.suppress(OSError):  # another test process was first
+            scratch.rename(folder)
+    return folder
+
+
+def build(folder, function=_spot, onnx=False):
+    """With `onnx` it also has an ONNX graph, which a worker loads in a tenth of the time."""
+    if function is _spot:
+        shutil.copytree(_exported(), folder, ignore=None if onnx else lambda *_: ["model.onnx"], dirs_exist_ok=True)
+    else:
+        _export(folder, function, onnx)
     (folder / SELF_TEST_IMAGE).write_bytes(PNG)
     manifest = Manifest(
         format=1,

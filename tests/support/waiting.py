@@ -12,7 +12,7 @@ def wait_for(condition, what="the condition", seconds=180):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.1)
+        time.sleep(0.03)
     return value
 
 
