@@ -4,7 +4,7 @@ PEERS_VENV ?= .venv-peers
 ARGS ?=
 # An NVIDIA driver brings in the CUDA libraries, which are several gigabytes. GPU=no leaves them out.
 GPU ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo yes || echo no)
-EXTRAS = train$(if $(filter yes,$(GPU)),$(COMMA)gpu)
+EXTRAS = train,video$(if $(filter yes,$(GPU)),$(COMMA)gpu)
 COMMA := ,
 
 # TensorFlow has no wheels for the newest Python for some months, so the tested versions come first.
@@ -58,7 +58,7 @@ $(VENV)/.installed-gpu-$(GPU): pyproject.toml constraints.txt | $(VENV)/bin/pyth
 	@touch $@
 
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(VENV)/bin/python
-	$(VENV)/bin/python -m pip install --disable-pip-version-check -c constraints.txt -e ".[train,dev]"
+	$(VENV)/bin/python -m pip install --disable-pip-version-check -c constraints.txt -e ".[train,video,dev]"
 	@touch $@
 
 # PyTorch pins CUDA libraries of its own, so the peers go in first and without the constraints.

@@ -20,6 +20,8 @@ def printable(text: str) -> str:
 
 
 def run_command(command: Callable[[], int | None]) -> NoReturn:
+    if (started := getattr(sys.modules["__main__"], "__spec__", None)) and sys.argv[0] == started.origin:
+        sys.argv[0] = f"python -m {started.name.removesuffix('.__main__')}"  # argparse shows it in usage lines
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal's encoding may lack a name's letters
     try:

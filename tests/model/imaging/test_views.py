@@ -15,10 +15,20 @@ sides = st.integers(1, 12_000)
 
 @given(sides, sides, st.sampled_from([InputSpec(), InputSpec(300, 400), TILED]))
 def test_every_view_fits_one_of_the_shapes_that_are_warmed(width, height, spec):
-    for view in views.plan(spec, width, height):
+    plan = views.plan(spec, width, height)
+    assert plan[0].crop == pytest.approx((0, 0, width, height))
+    assert min(plan[0].size) == spec.short_side or max(plan[0].size) == spec.long_side
+    for view in plan:
         assert view.shape in spec.shapes
         assert 1 <= view.size[0] <= view.shape[0]
         assert 1 <= view.size[1] <= view.shape[1]
+
+
+def test_a_photo_is_seen_whole_and_then_in_overlapping_tiles():
+    whole, *tiles = views.plan(TILED, 1000, 750)
+    assert whole == views.View((0, 0, 1000, 750), (384, 512), (384, 512))
+    # At a scale of 0.8, a tile of 512x384 shows 640x480 pixels. Two cover each side.
+    assert tiles == [views.View((x, y, x + 640, y + 480), (384, 512), (384, 512)) for y in (0, 270) for x in (0, 360)]
 
 
 def test_tight_padding_goes_to_the_next_multiple_of_32():

@@ -1,0 +1,41 @@
+"""What was found in one image, as the Python API and `predict` give it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from model.imaging import drawing
+from model.imaging.detections import Detections
+from model.imaging.inputs import Input
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """Detections by falling score. A box is (xmin, ymin, xmax, ymax) in pixels of the upright image."""
+
+    name: str
+    width: int
+    height: int
+    boxes: np.ndarray  # float32 [N, 4]
+    scores: np.ndarray  # float32 [N]
+    labels: list[str]
+    _classes: np.ndarray = field(repr=False)  # [N], indices into `_class_names`
+    _class_names: Sequence[str] = field(repr=False)
+    _input: Input = field(repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """An entry of `results` in the reply of `/detect`."""
+        rows = zip(self.labels, self.scores.tolist(), self.boxes.astype(float).round(2).tolist(), strict=True)
+        detections = [
+            {"label": label, "score": round(score, 5), "box": {"xmin": xmin, "ymin": ymin, "xmax": xmax, "ymax": ymax}}
+            for label, score, (xmin, ymin, xmax, ymax) in rows
+        ]
+        return {"name": self.name, "width": self.width, "height": self.height, "detections": detections}
+
+    def draw(self) -> Image.Image:
+        """The upright image at full size, with boxes and captions. A file is read again for it."""
+        found = Detections(self.boxes, self.scores, self._classes)
+        return drawing.draw(self._input.open(), drawing.marks(found, self._class_names))

@@ -1,0 +1,110 @@
+"""`Predictor`: a stored model as a Python callable."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import get_args, overload
+
+from model.errors import UserError
+from model.imaging.images import ImageError
+from model.imaging.inputs import ImageLike, Input
+from model.inference.backend import BackendChoice, DeviceChoice, PrecisionChoice
+from model.inference.filtering import Filter
+from model.inference.loading import load
+from model.inference.prediction import Prediction
+from model.inference.streaming import predict_all
+from model.store.locate import locate
+
+# TensorFlow reads these as it starts. Version 2.22 can hang with oneDNN on.
+_TENSORFLOW_VARIABLES = {"TF_ENABLE_ONEDNN_OPTS": "0", "TF_CPP_MIN_LOG_LEVEL": "3"}
+
+
+class Predictor:
+    """`model` is a store, a version's folder or a run's export; by default ./model-store, or the default model.
+
+    `name` chooses one of a store's named models. Several threads may call one predictor.
+    """
+
+    def __init__(
+        self,
+        model: str | Path | None = None,
+        name: str | None = None,
+        *,
+        backend: BackendChoice = "auto",
+        precision: PrecisionChoice = "auto",
+        device: DeviceChoice = "auto",
+    ) -> None:
+        for choice, kind in ((backend, BackendChoice), (precision, PrecisionChoice), (device, DeviceChoice)):
+            if choice not in get_args(kind):
+                raise UserError(f"{choice!r} is none of {', '.join(get_args(kind))}.")
+        folder, self._manifest = locate(model, name)
+        with _tensorflow_variables():
+            self._loaded = load(folder, self._manifest, backend, precision, device)
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self._manifest.classes)
+
+    @overload
+    def __call__(
+        self,
+        images: ImageLike,
+        threshold: float | None = None,
+        *,
+        labels: Sequence[str] | None = None,
+        max_detections: int | None = None,
+    ) -> Prediction: ...
+
+    @overload
+    def __call__(
+        self,
+        images: list[ImageLike] | tuple[ImageLike, ...],
+        threshold: float | None = None,
+        *,
+        labels: Sequence[str] | None = None,
+        max_detections: int | None = None,
+    ) -> list[Prediction]: ...
+
+    def __call__(
+        self,
+        images: ImageLike | list[ImageLike] | tuple[ImageLike, ...],
+        threshold: float | None = None,
+        *,
+        labels: Sequence[str] | None = None,
+        max_detections: int | None = None,
+    ) -> Prediction | list[Prediction]:
+        """An image is a path, bytes, a PIL image or an RGB array. The default threshold is the recommended one."""
+        wanted = checked_filter(threshold, max_detections, [labels] if isinstance(labels, str) else labels or ())
+        wanted.classes(self._manifest)
+        if isinstance(images, list | tuple):
+            return self._predict((Input.of(image, f"images[{n}]") for n, image in enumerate(images)), wanted)
+        return self._predict(iter([Input.of(images, "image")]), wanted)[0]
+
+    def _predict(self, inputs: Iterator[Input], wanted: Filter) -> list[Prediction]:
+        predictions = []
+        for _, result in predict_all(self._loaded, self._manifest, inputs, wanted):
+            if isinstance(result, ImageError):
+                raise result
+            predictions.append(result)
+        return predictions
+
+
+def checked_filter(threshold: float | None, max_detections: int | None, labels: Sequence[str]) -> Filter:
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise UserError(f"The threshold must be from 0 to 1, not {threshold:g}.")
+    if max_detections is not None and max_detections < 1:
+        raise UserError(f"The most detections to keep must be 1 or more, not {max_detections}.")
+    return Filter(threshold, max_detections, labels)
+
+
+@contextmanager
+def _tensorflow_variables() -> Iterator[None]:
+    """Only while the model loads, and only where the host program has not chosen: the process is not ours."""
+    added = {name: value for name, value in _TENSORFLOW_VARIABLES.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)

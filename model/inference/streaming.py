@@ -1,0 +1,88 @@
+"""The walk over many images: threads decode ahead while the model runs batches, in bounded memory."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+
+from model import runtime
+from model.config import InputSpec, Shape
+from model.imaging.detections import Detections
+from model.imaging.images import ImageError
+from model.imaging.inputs import Input
+from model.inference.backend import Backend
+from model.inference.filtering import Filter
+from model.inference.loading import Loaded
+from model.inference.prediction import Prediction
+from model.inference.walk import Walk
+from model.store.manifest import Description
+
+CPU_BATCH, GPU_BATCH = 2, 8
+
+
+class _Rendered(NamedTuple):
+    width: int
+    height: int
+    walk: Walk
+    pixels: list[np.ndarray]  # [H, W, 3] for each view
+
+
+def predict_all(
+    loaded: Loaded, model: Description, inputs: Iterable[Input], wanted: Filter
+) -> Iterator[tuple[Input, Prediction | ImageError]]:
+    """In the order of `inputs`, which is read only a little ahead."""
+    spec, batch_size = model.config.input, GPU_BATCH if loaded.gpu else CPU_BATCH
+    group_size = 1 if spec.tiling else batch_size  # one image's tiles fill batches, and memory, by themselves
+    for group in _rendered_groups(spec, iter(inputs), group_size):
+        results = _run(loaded.backend, [image for _, image in group if isinstance(image, _Rendered)], batch_size)
+        for each, image in group:
+            if isinstance(image, ImageError):
+                yield each, type(image)(f"{each.name} {image}")
+                continue
+            boxes, scores, classes = wanted.apply(next(results), model)
+            labels = [model.classes[index] for index in classes]
+            size = image.width, image.height
+            yield each, Prediction(each.name, *size, boxes, scores, labels, classes, model.classes, each)
+
+
+def _rendered_groups(
+    spec: InputSpec, inputs: Iterator[Input], size: int
+) -> Iterator[list[tuple[Input, _Rendered | ImageError]]]:
+    """The next group is being rendered while the caller works on this one."""
+    with ThreadPoolExecutor(max(1, runtime.usable_cores() // 2), "decode") as pool:
+        current = []
+        while True:
+            following = [(each, pool.submit(_render, spec, each)) for each in itertools.islice(inputs, size)]
+            if current:
+                yield [(each, future.result()) for each, future in current]
+            if not (current := following):
+                return
+
+
+def _render(spec: InputSpec, each: Input) -> _Rendered | ImageError:
+    try:
+        image = each.open(spec)
+    except ImageError as error:
+        return error
+    walk = Walk(spec, image.width, image.height)
+    return _Rendered(image.width, image.height, walk, [walk.render(image, view) for view in walk.views])
+
+
+def _run(backend: Backend, group: Sequence[_Rendered], batch_size: int) -> Iterator[Detections]:
+    """Views of one padded shape share batches, whichever image they show."""
+    views = [view for image in group for view in image.walk.views]
+    pixels = [array for image in group for array in image.pixels]
+    by_shape: dict[Shape, list[int]] = defaultdict(list)
+    for index, view in enumerate(views):
+        by_shape[view.shape].append(index)
+    found: dict[int, Detections] = {}
+    for indices in by_shape.values():
+        for start in range(0, len(indices), batch_size):
+            batch = indices[start : start + batch_size]
+            results = backend(np.stack([pixels[i] for i in batch]), [views[i].size for i in batch])
+            found.update(zip(batch, results, strict=True))
+    in_order = (found[index] for index in range(len(views)))
+    return (image.walk.merge([next(in_order) for _ in image.pixels]) for image in group)

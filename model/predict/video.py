@@ -1,0 +1,82 @@
+"""Reading and writing video files, with PyAV from the [video] extra."""
+
+import os
+from collections.abc import Iterator
+from fractions import Fraction
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+from PIL import Image
+
+from model.errors import UserError
+from model.predict.frame import Frame
+
+_TICK = Fraction(1, 90_000)
+_SLACK_SECONDS = 0.5
+_BT601 = 6  # the colour matrix that RGB is converted with; untold, players guess another for large frames
+
+
+class VideoError(UserError):
+    """The message continues a sentence that starts with the video's name."""
+
+
+def frames(path: str, every: int) -> Iterator[Frame]:
+    """Every `every`th frame, upright."""
+    try:
+        # An absolute path, because FFmpeg reads what precedes a colon as a protocol.
+        with av.open(os.path.abspath(path), metadata_errors="replace") as container:
+            yield from _decode(path, container, every)
+    except av.FFmpegError as error:
+        raise VideoError(f"cannot be read as a video: {error.strerror}.") from error
+
+
+def _decode(name: str, container: InputContainer, every: int) -> Iterator[Frame]:
+    if not container.streams.video:
+        raise VideoError("has no video stream.")
+    stream = container.streams.video[0]
+    stream.thread_type = "AUTO"
+    rate = Fraction(stream.average_rate or stream.guessed_rate or 25)
+    start, end = None, 0.0
+    for number, frame in enumerate(container.decode(stream)):
+        stamp = float(number / rate) if frame.pts is None else frame.time
+        start = stamp if start is None else start
+        end = stamp + float(frame.duration * frame.time_base if frame.duration and frame.time_base else 1 / rate)
+        if number % every == 0:
+            # A phone stores its sensor's rows, and a note of how it was held.
+            upright = frame.to_image().rotate(frame.rotation, expand=True)  # type: ignore[no-untyped-call]
+            yield Frame(name, upright, number, stamp - start, rate / every)
+    if start is None:
+        raise VideoError("has no frames.")
+    # FFmpeg takes the end of a cut file for the end of the video.
+    if end < (stated := _stated_seconds(container, stream)) - _SLACK_SECONDS:
+        raise VideoError(f"is truncated: it ends after {end - start:.1f} of {stated:.1f} seconds.")
+
+
+def _stated_seconds(container: InputContainer, stream: av.VideoStream) -> float:
+    if stream.duration and stream.time_base:
+        return float(stream.duration * stream.time_base)
+    return (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0  # sound may run longer
+
+
+class VideoFile:
+    """H.264 in MP4, which browsers and phones play. Each frame keeps its time."""
+
+    def __init__(self, path: Path, size: tuple[int, int], rate: Fraction) -> None:
+        self._container = av.open(str(path.absolute()), "w", options={"movflags": "faststart"})
+        self._stream = self._container.add_stream("libx264", rate.limit_denominator(1001), {"preset": "veryfast"})
+        self._stream.width, self._stream.height = (side + side % 2 for side in size)  # yuv420p needs even sides
+        self._stream.pix_fmt = "yuv420p"
+        self._stream.codec_context.time_base = _TICK
+        self._stream.codec_context.colorspace = _BT601
+        self._last = -1
+
+    def write(self, image: Image.Image, time: float) -> None:
+        frame = av.VideoFrame.from_image(image)  # type: ignore[no-untyped-call]
+        self._last = max(self._last + 1, round(time / _TICK))
+        frame.pts, frame.time_base = self._last, _TICK
+        self._container.mux(self._stream.encode(frame))
+
+    def close(self) -> None:
+        with self._container:
+            self._container.mux(self._stream.encode())

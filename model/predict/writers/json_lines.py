@@ -1,0 +1,16 @@
+"""JSON lines: an entry of `/detect`'s `results` for each image or frame."""
+
+import json
+
+from model.imaging.inputs import Input
+from model.inference.prediction import Prediction
+from model.predict.frame import Frame
+from model.predict.writers.base import PrintingWriter
+
+
+class JsonLinesWriter(PrintingWriter):
+    entries = ("predictions.jsonl",)
+
+    def write(self, source: Input, prediction: Prediction) -> None:
+        moment = {"frame": source.number, "time": round(source.time, 3)} if isinstance(source, Frame) else {}
+        self.emit(json.dumps({"name": prediction.name} | moment | prediction.to_dict()) + "\n")

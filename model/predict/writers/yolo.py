@@ -1,0 +1,30 @@
+"""YOLO, laid out as Ultralytics and CVAT read it."""
+
+import json
+
+from model.predict.writers.dataset import DatasetWriter, Labelled
+
+_VALIDATION_EVERY = 7  # Ultralytics refuses a dataset without `val`
+
+
+class YoloWriter(DatasetWriter):
+    entries = ("images", "labels", "data.yaml")
+
+    def image_folder(self) -> str:
+        return "images/val" if self.count % _VALIDATION_EVERY == 1 else "images/train"
+
+    def write_labels(self, image: Labelled) -> None:
+        lines = []
+        for label, _, xmin, ymin, xmax, ymax in image.boxes:  # no score: both tools take exactly five values
+            x, y = (xmin + xmax) / 2 / image.width, (ymin + ymax) / 2 / image.height
+            width, height = (xmax - xmin) / image.width, (ymax - ymin) / image.height
+            lines.append(f"{self.classes.index(label)} {x:.6f} {y:.6f} {width:.6f} {height:.6f}\n")
+        (self.made(f"labels/{image.file.parent.name}") / f"{image.file.stem}.txt").write_text("".join(lines))
+
+    def close(self) -> None:
+        splits = [
+            f"{split}: images/{split}\n" for split in ("train", "val") if (self.folder / "images" / split).exists()
+        ]
+        # A JSON string is a quoted YAML string, so that a class named "no" or "010" stays text.
+        names = [f"  {number}: {json.dumps(name, ensure_ascii=False)}\n" for number, name in enumerate(self.classes)]
+        (self.folder / "data.yaml").write_text("".join([*splits, "names:\n", *names]), "utf-8")

@@ -1,0 +1,86 @@
+import shutil
+import subprocess
+
+import pytest
+
+from model import bundled
+from model.errors import UserError
+from model.store import default_model
+from model.store.locate import locate
+from model.store.versions import open_store
+from tests.support.spotter import variant
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def builds(monkeypatch, spotter):
+    """The children that were started to build the default model. Each delivers the spotter."""
+    started = []
+
+    def run(command, **_):
+        started.append(shutil.copytree(spotter, command[-1]))
+        return subprocess.CompletedProcess(command, 0)
+
+    monkeypatch.setattr(default_model.subprocess, "run", run)
+    return started
+
+
+def test_a_store_gives_its_live_version_and_a_version_gives_itself(spotter, tmp_path):
+    store = open_store("model-store")
+    for _ in range(2):
+        store.publish(spotter)
+    open_store("model-store", "cards").publish(variant(spotter, tmp_path / "export", threshold=0.25))
+    assert [str(locate(model)[0]) for model in (None, "model-store", "model-store/1", "export")] == [
+        "model-store/2",
+        "model-store/2",
+        "model-store/1",
+        "export",
+    ]
+    assert locate(None, "cards")[1].threshold == 0.25
+    store.pin(1)
+    assert str(locate("model-store")[0]) == "model-store/1"
+
+
+def test_a_mistake_is_an_error_and_never_the_default_model(spotter, tmp_path, monkeypatch, builds):
+    (tmp_path / "empty").mkdir()
+    (variant(spotter, tmp_path / "empty-not") / "saved_model.pb").write_bytes(b"cut")
+    shutil.copytree("empty-not", "model-store/1")
+    for arguments, message in [
+        (["modle-store"], "no folder modle-store"),
+        (["empty"], "empty holds no versions"),
+        ([None, "cards"], "no model named cards"),
+        ([spotter, "cards"], "is one version"),
+        (["empty-not"], "saved_model.pb does not match"),
+        ([None], "model-store/1: saved_model.pb does not match"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            locate(*arguments)
+    monkeypatch.setenv("DETECTOR_STORE", "modle-store")
+    with pytest.raises(UserError, match="no folder modle-store"):
+        locate(None)
+    assert builds == []
+
+
+def test_the_default_model_is_built_once_and_again_if_damaged_or_replaced(builds, tmp_path, monkeypatch):
+    folder, _ = locate(None)
+    (tmp_path / "model-store").mkdir()
+    assert [locate(None)[0]] == builds == [folder]
+    (folder / "saved_model.pb").unlink()
+    assert (locate(None)[0], len(builds)) == (folder, 2)
+    (tmp_path / "heads.safetensors").write_bytes(b"of another release")
+    monkeypatch.setattr(bundled, "__file__", str(tmp_path / "__init__.py"))
+    assert locate(None)[0] != folder
+
+
+def test_a_failed_build_says_why(tmp_path, monkeypatch):
+    (tmp_path / "model.py").write_text("raise SystemExit(9)")
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.delenv("DETECTOR_WEIGHTS_DIR", raising=False)
+    with pytest.raises(UserError, match=r"could not be built\. Cannot download"):
+        locate(None)
