@@ -19,7 +19,7 @@ from training.datasets.text import numbered_lines, read_text, tidy
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("python -m training.convert", description="Publish a torchvision checkpoint.")
+    parser = argparse.ArgumentParser(description="Publish a torchvision checkpoint.")
     add, side = parser.add_argument, options.bounded(int, 32, 8192)
     add("checkpoint", metavar="CHECKPOINT", help="a .pth or .safetensors file, or `coco` or `coco-v2` to download one")
     add("--classes", type=Path, metavar="FILE", help="one name on each line, with or without the background first")
