@@ -1,0 +1,107 @@
+"""Internal. `python -m training.compare DIR DIR` does the work of `python -m model.store compare`."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from model import labels, runtime
+from model.errors import UserError, run_command
+from model.imaging.images import ImageError
+from model.store.manifest import SELF_TEST_IMAGE, BadVersionError
+from training import options
+from training.datasets.arguments import add_data_arguments, dataset_from
+
+if TYPE_CHECKING:
+    from training.datasets.records import Dataset, Sample
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("python -m training.compare")
+    parser.add_argument("versions", type=Path, nargs=2)
+    parser.add_argument("--titles", nargs=2, default=["A", "B"])
+    add_data_arguments(parser, required=False)
+    parser.add_argument("--split")
+    parser.add_argument("--out", type=Path, default=Path("compare.html"))
+    return parser
+
+
+def _choose_images(
+    arguments: argparse.Namespace,
+) -> "tuple[list[tuple[str, Path]], tuple[Dataset, list[Sample]] | None, str]":
+    """Each image's name and file, their labels if there are any, and a sentence on where they came from."""
+    from training.datasets.folder import Folder
+    from training.datasets.records import DatasetError
+    from training.datasets.text import split_named_in
+
+    if arguments.data is None:
+        versions = zip(arguments.titles, arguments.versions, strict=True)
+        files = [(f"The self-test image of {title}", folder / SELF_TEST_IMAGE) for title, folder in versions]
+        return files, None, "Without --data, only the two self-test images are compared."
+    try:
+        dataset = dataset_from(arguments)
+    except DatasetError as error:
+        names = [] if arguments.format or arguments.split else Folder(arguments.data).images
+        if not names:
+            raise
+        files = [(name, arguments.data / name) for name in names]
+        return files, None, f"{error}\nThey are compared as unlabelled images, without scores."
+    split = split_named_in(arguments.split) if arguments.split else "val"
+    if not arguments.split and split not in dataset.splits:
+        split = list(dataset.splits)[-1]
+    if split not in dataset.splits:
+        raise UserError(f"{arguments.data} has no split {arguments.split}. It has: {', '.join(dataset.splits)}.")
+    samples = dataset.splits[split]
+    note = f"{len(samples)} labelled images: the {split} split of {arguments.data}."
+    if dataset.problems:
+        note += f" The data has {len(dataset.problems)} problems; `python -m training.check` lists them."
+    return [(sample.name, dataset.root / sample.name) for sample in samples], (dataset, samples), note
+
+
+def main() -> None:
+    arguments = _parser().parse_args()
+    options.require_train_extra()
+    runtime.prepare()
+
+    from training.console import Bar, say, show_table
+    from training.evaluation.comparison import Comparison, Contender
+    from training.reporting import comparison as report
+
+    if arguments.out.is_dir() or not arguments.out.parent.is_dir():
+        raise UserError(f"The page cannot be written to {arguments.out}. Name a file in a folder that exists.")
+    files, labelled, note = _choose_images(arguments)
+    notes, contenders = [note], []
+    for title, folder in zip(arguments.titles, arguments.versions, strict=True):
+        try:
+            contenders.append(Contender(title, folder))
+        except BadVersionError as error:
+            raise UserError(f"Cannot run {title}. {error}") from error
+    comparison = Comparison(contenders[0], contenders[1])
+    with Bar("Comparing", len(files)) as bar:
+        for name, file in files:
+            try:
+                comparison.add(name, file)
+            except (ImageError, OSError) as error:
+                if labelled:
+                    raise UserError(f"{file} could be read when the data was checked, but not now: {error}") from error
+                notes.append(f"Skipped: {name} {error}")
+            bar.advance()
+    if not comparison.agreement.images:
+        raise UserError("\n".join([f"No image in {arguments.data} can be read.", *notes[1:11]]))
+
+    tables = [report.agreement_table(comparison), report.speed_table(comparison)]
+    if labelled:
+        dataset, samples = labelled
+        tables.insert(0, report.accuracy_table(comparison, samples, dataset.classes))
+        for each in contenders:
+            if unknown := [name for name in dataset.classes if labels.find(name, each.manifest.classes) is None]:
+                notes.append(f"These classes score zero for {each.title}, which lacks them: {', '.join(unknown)}.")
+    say("\n".join(notes))
+    for table in tables:
+        say(f"\n{table.caption}")
+        show_table(table.header, table.rows)
+    report.write_page(arguments.out, comparison, notes, tables)
+    say(f"The images where they differ most: {arguments.out}")
+
+
+if __name__ == "__main__":
+    run_command(main)

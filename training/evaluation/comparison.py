@@ -1,0 +1,109 @@
+"""Running two stored versions over the same images, and what that shows."""
+
+import statistics
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from model import labels
+from model.imaging import images, views
+from model.imaging.detections import Detections
+from model.inference import walk
+from model.inference.agreement import Agreement, Changes
+from model.inference.filtering import Filter
+from model.inference.loading import load
+from model.store.manifest import verify
+from training.datasets.records import Kind, Sample
+from training.evaluation import mistakes, scores
+
+
+class Contender:
+    """A version, loaded as the service would load it, and what it has found so far."""
+
+    def __init__(self, title: str, folder: Path) -> None:
+        self.title, self.manifest = title, verify(folder)
+        self.loaded = load(folder, self.manifest)
+        self.found: list[Detections] = []  # at any score
+        self._seconds: list[float] = []
+
+    def decode(self, data: bytes) -> images.DecodedImage:
+        return views.decode_for(self.manifest.config.input, data)
+
+    def detect(self, image: images.DecodedImage) -> Detections:
+        """Returns what the service would: the detections above their class's threshold."""
+        began = time.perf_counter()
+        self.found.append(walk.detect(self.loaded.backend, self.manifest.config.input, image))
+        self._seconds.append(time.perf_counter() - began)
+        return self.served(self.found[-1])
+
+    def served(self, found: Detections) -> Detections:
+        return Filter().apply(found, self.manifest)
+
+    @property
+    def median_ms(self) -> float:
+        return 1000 * statistics.median(self._seconds)
+
+
+class Difference(NamedTuple):
+    name: str
+    file: Path
+    old: Detections
+    new: Detections
+    changes: Changes
+
+    @property
+    def size(self) -> int:
+        return int(self.changes.lost.sum() + self.changes.gained.sum())
+
+
+@dataclass
+class Comparison:
+    old: Contender
+    new: Contender
+    agreement: Agreement = field(init=False)
+    differences: list[Difference] = field(default_factory=list)  # for the images that have any
+
+    def __post_init__(self) -> None:
+        self.agreement = Agreement(self.old.manifest.classes, self.new.manifest.classes)
+
+    def add(self, name: str, file: Path) -> None:
+        """The two take turns on each image, so that a busy moment slows both."""
+        data = file.read_bytes()
+        first, second = self.old.decode(data), self.new.decode(data)
+        old, new = self.old.detect(first), self.new.detect(second)
+        difference = Difference(name, file, old, new, self.agreement.add(old, new))
+        if difference.size:
+            self.differences.append(difference)
+
+
+class Accuracy(NamedTuple):
+    """Precision and recall are at IoU 0.5 and the served thresholds. None where there is nothing to divide by."""
+
+    ap50: float | None
+    ap: float | None
+    precision: float | None
+    recall: float | None
+
+
+def accuracy(contender: Contender, samples: Sequence[Sample], classes: Sequence[str]) -> list[Accuracy]:
+    """For each of the data's classes, and last for all of them."""
+    known = contender.manifest.classes
+    names = [name if at is None else classes[at] for name, at in zip(known, labels.match(known, classes), strict=True)]
+    scored = scores.score(samples, [scores.relabel(found, names, classes) for found in contender.found], classes)
+    counts = np.zeros((3, len(classes)), int)
+    for sample, found in zip(samples, contender.found, strict=True):
+        verdict = mistakes.judge(sample, scores.relabel(contender.served(found), names, classes), 0)
+        detected, objects = verdict.found.classes, sample.classes[sample.kinds == Kind.OBJECT]
+        for row, members in zip(counts, (detected[verdict.correct], detected, objects), strict=True):
+            np.add.at(row, members, 1)
+    averages = [*((score.ap50, score.ap) for score in scored.classes.values()), (scored.map50, scored.map)]
+    return [
+        Accuracy(ap50, ap, correct / detections if detections else None, correct / wanted if wanted else None)
+        for (ap50, ap), (correct, detections, wanted) in zip(
+            averages, [*counts.T.tolist(), counts.sum(1).tolist()], strict=True
+        )
+    ]
