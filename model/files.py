@@ -5,6 +5,8 @@ import os
 import uuid
 from pathlib import Path
 
+SCRATCH_PREFIX = ".partial-"
+
 
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
@@ -13,7 +15,7 @@ def sha256(path: Path) -> str:
 
 def scratch_name(beside: Path) -> Path:
     """A hidden, unused name in the same folder. tempfile's would be unreadable for other users."""
-    return beside.with_name(f".partial-{uuid.uuid4().hex}")
+    return beside.with_name(f"{SCRATCH_PREFIX}{uuid.uuid4().hex}")
 
 
 def sync(path: Path) -> None:

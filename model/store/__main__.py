@@ -1,99 +1,102 @@
 """`python -m model.store`"""
 
 import argparse
-import os
-import subprocess
-import sys
 from pathlib import Path
 
-from model.errors import UserError, printable, run_command
-from model.store.manifest import BadVersionError, verify
-from model.store.versions import DEFAULT_STORE, Store
+from model.errors import run_command
+from model.store import commands
+from model.store.arguments import default_location
+from model.store.routing import ROLES
+from model.store.versions import DEFAULT_NAME, open_store
+
+# Flags that go to the child that does the work: name -> metavar and help.
+_CHILD_FLAGS = {
+    "optimize": {"data": ("DIR", "images like those that it will serve")},
+    "compare": {
+        "data": ("DIR", "images, with or without labels (default: the two self-test images)"),
+        "split": ("NAME", "of labelled data: train, val or test (default: val)"),
+        "format": ("NAME", "of the labels; needed only if two formats disagree"),
+        "out": ("FILE", "the page to write (default: compare.html)"),
+    },
+}
+
+
+def _share(text: str) -> float:
+    try:
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = 0
+    if not 0 < share <= 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a share above 0 and up to 1. For a tenth, write 0.1 or 10%")
+    return share
 
 
 def _parser() -> argparse.ArgumentParser:
-    store = argparse.ArgumentParser(add_help=False)
-    store.add_argument("--store", type=Path, default=argparse.SUPPRESS, help="default: $DETECTOR_STORE or model-store")
-    parser = argparse.ArgumentParser("python -m model.store", description="Manage model versions.", parents=[store])
-    commands = parser.add_subparsers(dest="command", required=True)
+    shared = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
+    shared.add_argument(
+        "--store", metavar="DIR|URL", help="a folder, s3://... or gs://... (default: $DETECTOR_STORE or model-store)"
+    )
+    shared.add_argument("--name", help=f"the model's name in the store (default: {DEFAULT_NAME})")
+    parser = argparse.ArgumentParser("python -m model.store", description="Manage model versions.", parents=[shared])
+    subparsers = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=summary, parents=[store])
+        added = subparsers.add_parser(name, help=summary, description=summary, parents=[shared])
+        for flag, (metavar, meaning) in _CHILD_FLAGS.get(name, {}).items():
+            added.add_argument(f"--{flag}", metavar=metavar, help=meaning)
+        return added
 
-    command("list", "show every version")
+    command("list", "show every version, of every model unless one is named")
     command("add", "verify a version from elsewhere and publish it").add_argument("folder", type=Path)
     command("pin", "serve this version, whatever is published later").add_argument("version", type=int)
     command("unpin", "serve the newest good version")
-    prune = command("prune", "remove old versions, but never the pinned or the newest good one")
+    for role, summary in (
+        ("canary", "let a version answer a share of the requests"),
+        ("shadow", "also run a version on a share of the requests, without changing a reply"),
+    ):
+        trial = command(role, summary)
+        which = trial.add_mutually_exclusive_group(required=True)
+        which.add_argument("version", type=int, nargs="?")
+        which.add_argument("--end", action="store_true", help=f"end the {role}")
+        trial.add_argument("--share", type=_share, default=0.1, metavar="X", help="as 0.25 or 25%% (default: 0.1)")
+    compare = command("compare", "show how two versions differ in scores, detections and speed")
+    compare.add_argument("first", type=int, metavar="A")
+    compare.add_argument("second", type=int, metavar="B")
+    command("optimize", "publish a copy of a version that runs faster on a CPU").add_argument("version", type=int)
+    prune = command("prune", "remove old versions, but never the newest good one, the pinned, a canary or a shadow")
     prune.add_argument("--keep", type=int, default=3, help="good versions to keep, at least 1 (default: 3)")
     return parser
 
 
-def _check_fully(folder: Path) -> None:
-    """Checksums, then a load and the self-test. These run in a child, since a damaged model can crash a process."""
-    verify(folder)
-    child = subprocess.run(
-        [sys.executable, "-m", "model.inference", folder], capture_output=True, text=True, check=False
-    )
-    if child.returncode:
-        _, _, reason = child.stderr.rpartition("error: ")
-        raise BadVersionError(reason.strip() if child.returncode == 1 else "Loading it crashed the process.")
-
-
-def _list(store: Store) -> None:
-    pinned = store.pinned()
-    if not store.versions():
-        print(f"{store.root} holds no versions.")
-    for version in store.versions():
-        try:
-            manifest = verify(store.path(version))
-        except BadVersionError as error:
-            summary = f"broken: {error}"
-        else:
-            score = manifest.metrics.get("map50")
-            summary = (
-                f"{manifest.provenance.origin:<9}  {manifest.provenance.preset}, {len(manifest.classes)} classes, "
-                f"mAP@0.5 {f'{score:.3f}' if isinstance(score, float) else 'n/a'}"
-            )
-        print(printable(f"{version:>4}  {summary}{'  (pinned)' if version == pinned else ''}"))
-    if pinned and pinned not in store.versions():
-        print(f"The pin names version {pinned}, which is missing.")
-
-
-def _prune(store: Store, keep: int) -> None:
-    pinned, good = store.pinned(), 0
-    for version in reversed(store.versions()):
-        if good < max(keep, 1):
-            try:
-                (verify if good else _check_fully)(store.path(version))
-            except BadVersionError as error:  # it may be a copy under way, or need a newer release
-                print(printable(f"Left version {version} alone. {error}"))
-            else:
-                good += 1
-        elif version != pinned:
-            store.remove(version)
-            print(f"Removed version {version}.")
-
-
 def main() -> None:
     arguments = _parser().parse_args()
-    store = Store(getattr(arguments, "store", Path(os.environ.get("DETECTOR_STORE") or DEFAULT_STORE)))
-    if arguments.command == "add":
-        try:
-            _check_fully(arguments.folder)
-        except BadVersionError as error:
-            raise UserError(f"{arguments.folder} was not added. {error}") from error
-        print(store.announce(store.publish(arguments.folder)))
-    elif arguments.command == "pin":
+    command, given = arguments.command, vars(arguments)
+    store = open_store(given.get("store", default_location()), given.get("name"))
+    if command == "add":
+        commands.add(store, arguments.folder)
+        return
+    commands.require_model(store)
+    if command == "list":
+        commands.show(store, every_model="name" not in given)
+        return
+    commands.require_versions(store)
+    flags = [f"--{flag}={given[flag]}" for flag in _CHILD_FLAGS.get(command, {}) if given[flag] is not None]
+    if command == "pin":
         store.pin(arguments.version)
         print(f"Pinned version {arguments.version}.")
-    elif arguments.command == "unpin":
+    elif command == "unpin":
         store.unpin()
         print("No version is pinned: the newest good one is served.")
-    elif arguments.command == "prune":
-        _prune(store, arguments.keep)
+    elif command in ROLES and arguments.end:
+        commands.end_trial(store, command)
+    elif command in ROLES:
+        commands.start_trial(store, command, arguments.version, arguments.share)
+    elif command == "compare":
+        commands.compare(store, arguments.first, arguments.second, flags)
+    elif command == "optimize":
+        commands.optimize(store, arguments.version, flags)
     else:
-        _list(store)
+        commands.prune(store, arguments.keep)
 
 
 if __name__ == "__main__":

@@ -1,128 +1,207 @@
-"""Listing, publishing, pinning and removing versions."""
+"""One model in a store: listing, publishing and removing its versions, and choosing who gets the traffic."""
 
-import errno
+import contextlib
 import re
-import shutil
-from dataclasses import dataclass
+import shlex
 from pathlib import Path
 
 from model.errors import UserError
-from model.files import scratch_name, sync, write_atomically
-from model.store.manifest import MANIFEST, BadVersionError, Manifest, verify
+from model.store import routing
+from model.store.copies import DEFAULT_LIMIT
+from model.store.folder import Folder
+from model.store.manifest import BadVersionError, Manifest, verify
+from model.store.routing import DROP_FILES, PINNED, ROLES, TRIAL_FILES, Drop, Role, Routing, Trial
+from model.store.storage import Storage, as_url
 
 DEFAULT_STORE = Path("model-store")
 DEFAULT_NAME = "detector"
-_NUMBER = re.compile(r"[1-9][0-9]{0,17}")
+_NAME = re.compile(r"[a-z][a-z0-9_-]{0,62}")
 
 
-@dataclass(frozen=True)
+class BadNameError(UserError):
+    pass
+
+
+def check_name(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise BadNameError(
+            f"{name[:80]!r} is not a model's name. Use at most 63 of a-z, 0-9, - and _, and start with a letter."
+        )
+    if name == PINNED:
+        raise BadNameError(f"A model cannot be named {PINNED}: the store has a file of that name.")
+    return name
+
+
+def open_storage(location: str | Path, cache_bytes: int = DEFAULT_LIMIT, polled: bool = False) -> Storage:
+    if url := as_url(location):
+        from model.store.bucket import Bucket  # a folder's users need not wait for fsspec
+
+        return Bucket(url, cache_bytes, polled)
+    return Folder(Path(location))
+
+
+def open_store(location: str | Path, name: str | None = None) -> "Store":
+    """One model of the store in this folder or at this URL. Without a name, the model at the top."""
+    return Store(open_storage(location), name)
+
+
 class Store:
-    root: Path
-    name: str = DEFAULT_NAME
+    def __init__(self, storage: Storage | Path, name: str | None = None) -> None:
+        self.name = DEFAULT_NAME if name is None else check_name(name)
+        self._storage = open_storage(storage) if isinstance(storage, Path) else storage
+        self._model = "" if self.name == DEFAULT_NAME else f"{self.name}/"
+        self.location = str(self._storage.address(""))  # of the whole store
+        self.root = self._storage.address(self._model)  # of this model: a folder, or a URL
 
-    def path(self, version: int) -> Path:
-        return self.root / str(version)
+    @property
+    def flags(self) -> str:
+        """What names this model on a command line."""
+        return shlex.join(["--store", self.location, *(["--name", self.name] if self._model else [])])
+
+    def named(self, name: str | None) -> "Store":
+        return Store(self._storage, name)
+
+    def names(self) -> list[str]:
+        """Every model of the store that has a version, or whose folder cannot be read."""
+        others = sorted(name for name in self._storage.folders() if _NAME.fullmatch(name))
+        names = []
+        for name in [DEFAULT_NAME, *(name for name in others if name not in (DEFAULT_NAME, PINNED))]:
+            with contextlib.suppress(OSError):
+                if not self.named(name).versions():
+                    continue
+            names.append(name)
+        return names
+
+    def exists(self) -> bool:
+        """Whether the store does, with or without this model."""
+        return self._storage.exists()
 
     def versions(self) -> list[int]:
-        """Oldest first, whether or not they are whole."""
-        try:
-            return sorted(int(entry.name) for entry in self.root.iterdir() if _NUMBER.fullmatch(entry.name))
-        except FileNotFoundError:
-            return []
+        """Oldest first, whether or not they pass their checks."""
+        return self._storage.versions(self._model)
 
-    def pinned(self) -> int | None:
-        try:
-            text = (self.root / "pinned").read_text("utf-8-sig", errors="replace").strip()
-        except FileNotFoundError:
-            return None
-        if not _NUMBER.fullmatch(text):
-            raise UserError(f"The file 'pinned' holds {text[:40]!r}, not a version number. Pin again, or unpin.")
-        return int(text)
+    def stamp(self, version: int) -> str:
+        """Changes whenever one of the version's files does."""
+        return self._storage.stamp(self._model, version)
 
-    def pin(self, version: int) -> None:
-        if version not in self.versions():
-            raise UserError(f"There is no version {version}. The store has: {self.versions() or 'none'}.")
-        try:
-            verify(self.path(version))
-        except BadVersionError as error:
-            raise BadVersionError(f"Version {version} cannot be pinned. {error}") from error
-        write_atomically(self.root / "pinned", f"{version}\n".encode())
+    def manifest(self, version: int) -> Manifest:
+        return self._storage.manifest(self._model, version)
 
-    def unpin(self) -> None:
-        (self.root / "pinned").unlink(missing_ok=True)
+    def inspect(self, version: int) -> Manifest:
+        """The manifest, after every check of the files that needs no download."""
+        return self._storage.inspect(self._model, version)
 
-    def live(self) -> tuple[int, Manifest] | None:
+    def hold(self, version: int) -> contextlib.AbstractContextManager[Path]:
+        """The version as a local folder. A bucket's is downloaded and verified, and kept at least until the exit."""
+        return self._storage.hold(self._model, version)
+
+    def path(self, version: int) -> Path:
+        """`hold`, for a folder that is read at once: a bucket's may have to make room for later downloads."""
+        with self.hold(version) as folder:
+            return folder
+
+    def live(self, besides: int | None = None) -> tuple[int, Manifest] | None:
         """What a service would serve, as far as checksums tell: the pinned version, or else the newest whole one."""
         pinned = self.pinned()
         for version in [*([pinned] if pinned else []), *reversed(self.versions())]:
-            try:
-                return version, verify(self.path(version))
-            except BadVersionError:
-                continue
+            if version != besides:
+                with contextlib.suppress(BadVersionError):
+                    return version, verify(self.path(version))
         return None
 
     def publish(self, source: Path) -> int:
         """Copy a version in under the next number. It appears whole or not at all."""
-        version = self._publish(source, only_first=False)
+        version = self._storage.publish(self._model, source, list(verify(source).files), only_first=False)
         assert version is not None
         return version
 
     def publish_first(self, source: Path) -> bool:
         """Publish as version 1, unless the store has gained a version meanwhile."""
-        return self._publish(source, only_first=True) is not None
+        return self._storage.publish(self._model, source, list(verify(source).files), only_first=True) is not None
 
     def announce(self, version: int) -> str:
         """What to tell the user about a version that was just published."""
-        message = f"Published version {version}: {self.path(version)}"
-        if (self.root / "pinned").exists():
-            message += "\nThe store is pinned, so it will not go live until you run `python -m model.store unpin`."
+        message = f"Published version {version}: {self._storage.address(f'{self._model}{version}')}"
+        with contextlib.suppress(UserError):  # it is published, even if the bucket has gone down since
+            if self._read(PINNED) is not None:
+                flags = "" if self.root == DEFAULT_STORE else f" {self.flags}"
+                message += (
+                    f"\nThe store is pinned, so it will not go live until you run `python -m model.store unpin{flags}`."
+                )
         return message
 
     def remove(self, version: int) -> None:
-        hidden = scratch_name(self.path(version))
-        self.path(version).rename(hidden)  # so that no service sees it half deleted
-        if hidden.is_dir() and not hidden.is_symlink():
-            shutil.rmtree(hidden)
-        else:
-            hidden.unlink()
+        self._storage.remove(self._model, version)
 
-    def _publish(self, source: Path, only_first: bool) -> int | None:
-        staged = scratch_name(self.path(0))
-        try:
-            for name in [*verify(source).files, MANIFEST]:
-                (staged / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(source / name, staged / name)
-                sync(staged / name)
-            # Other users read the store, and those who may write to it may also prune it.
-            shared = self.root.stat().st_mode & 0o022
-            for path in [staged, *staged.rglob("*")]:
-                path.chmod((0o755 | shared) if path.is_dir() else 0o644)
-            return self._claim_number(staged, only_first)
-        except OSError as error:
-            raise UserError(f"Cannot publish to {self.root}: {error.strerror}. The store is unchanged.") from error
-        finally:
-            shutil.rmtree(staged, ignore_errors=True)
+    def sweep(self) -> int:
+        """Remove what publishers that were killed left behind over a day ago. Returns how many there were."""
+        return self._storage.sweep(self._model)
 
-    def _claim_number(self, staged: Path, only_first: bool) -> int | None:
-        while True:
-            version = max(self.versions(), default=0) + 1
-            if only_first and version > 1:
-                return None
+    def require(self, version: int) -> None:
+        if version not in (versions := self.versions()):
+            raise UserError(f"There is no version {version}. The store has: {versions or 'none'}.")
+
+    def routing(self) -> Routing:
+        return Routing(self.pinned(), self.trial("canary"), self.trial("shadow"))
+
+    def pinned(self) -> int | None:
+        return None if (content := self._read(PINNED)) is None else routing.parse_pin(content)
+
+    def pin(self, version: int) -> None:
+        self._check(version, "pinned")
+        self._storage.write(self._model + PINNED, f"{version}\n".encode())
+        self._end_trials_of(version)
+
+    def unpin(self) -> None:
+        self._storage.delete(self._model + PINNED)
+        self._end_trials_of(max(self.versions(), default=0))
+
+    def trial(self, role: Role) -> Trial | None:
+        content = self._read(TRIAL_FILES[role])
+        return None if content is None else routing.parse_trial(role, content, self._read(DROP_FILES[role]))
+
+    def start_trial(self, role: Role, version: int, share: float) -> int:
+        """Returns the version that it is tried against, which is pinned: else an ended trial would go live."""
+        self._check(version, f"a {role}")
+        live = self.pinned()
+        if live == version:
+            raise UserError(f"Version {version} is pinned, so it is live. Pin the version to try it against.")
+        if live is None:
+            if (other := self.live(besides=version)) is None:
+                raise UserError(f"Version {version} is the only good version, so there is none to try it against.")
+            self.pin(live := other[0])
+        self._storage.write(
+            self._model + TRIAL_FILES[role], Trial(version=version, share=share).model_dump_json().encode()
+        )
+        self._storage.delete(self._model + DROP_FILES[role])
+        self._end_trials_of(version, but=role)
+        return live
+
+    def end_trial(self, role: Role) -> None:
+        for name in (TRIAL_FILES[role], DROP_FILES[role]):
+            self._storage.delete(self._model + name)
+
+    def drop_trial(self, role: Role, trial: Trial, reason: str) -> None:
+        """Tell every replica that this trial has failed. One that was started since goes on."""
+        if (current := self.trial(role)) and current.id == trial.id and not current.dropped:
+            content = Drop(id=trial.id, reason=reason).model_dump_json().encode()
+            self._storage.write(self._model + DROP_FILES[role], content)
+
+    def _end_trials_of(self, version: int, but: Role | None = None) -> None:
+        for role in ROLES:
             try:
-                staged.rename(self.path(version))
-            except OSError as error:
-                if not staged.exists() and self.path(version).exists():
-                    return version  # NFS can report a failure after a rename that worked
-                if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
-                    raise
-            else:
-                return version
+                trial = self.trial(role)
+            except UserError:  # a broken file must not stand in the way of a rollback
+                continue
+            if role != but and trial and trial.version == version:
+                self.end_trial(role)
 
+    def _check(self, version: int, purpose: str) -> None:
+        self.require(version)
+        try:
+            verify(self.path(version))
+        except BadVersionError as error:
+            raise BadVersionError(f"Version {version} cannot be {purpose}. {error}") from error
 
-def open_store(location: str | Path, name: str | None = None) -> Store:
-    """One model's versions in the store at `location`. Without a name, the model at the top."""
-    if name is None or name == DEFAULT_NAME:
-        return Store(Path(location))
-    if not re.fullmatch(r"[a-z][a-z0-9_-]{0,62}", name):
-        raise UserError(f"{name[:80]!r} is not a model's name. Use a-z, 0-9, - and _, and start with a letter.")
-    return Store(Path(location) / name, name)
+    def _read(self, name: str) -> bytes | None:
+        return self._storage.read(self._model + name)

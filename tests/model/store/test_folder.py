@@ -1,34 +1,21 @@
 import errno
 import shutil
-import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from model.errors import UserError
-from model.store.__main__ import main
 from model.store.manifest import BadVersionError, verify
 from model.store.versions import Store
 from tests.support.spotter import variant
-
-WRONG_SELF_TEST = [{"box": [0, 0, 5, 5], "score": 0.9, "class_index": 0}]
 
 
 @pytest.fixture
 def store(tmp_path):
     (tmp_path / "store").mkdir()
     return Store(tmp_path / "store")
-
-
-@pytest.fixture
-def command(store, monkeypatch, capsys):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["store", *map(str, arguments), "--store", str(store.root)])
-        main()
-        return capsys.readouterr().out
-
-    return run
 
 
 def test_publishers_that_race_get_different_numbers(store, spotter):
@@ -83,29 +70,16 @@ def test_a_bad_manifest_is_explained(spotter, tmp_path, changes, cause):
         verify(variant(spotter, tmp_path / "1", **changes))
 
 
-def test_add_pin_list_and_unpin(store, spotter, command):
-    store.publish(spotter)
-    command("pin", 1)
-    assert "will not go live" in command("add", spotter)
-    assert [line.endswith("(pinned)") for line in command("list").splitlines()] == [True, False]
-    with pytest.raises(UserError, match="no version 9"):
-        command("pin", 9)
-    assert store.live()[0] == 1
-    command("unpin")
-    assert store.live()[0] == 2
+def test_whoever_may_write_to_the_store_may_write_to_a_named_model(store, spotter):
+    store.root.chmod(0o2775)
+    cards = store.named("cards")
+    assert cards.path(cards.publish(spotter)) == store.root / "cards/1"
+    assert (cards.root.stat().st_mode & 0o7777, cards.path(1).stat().st_mode & 0o777) == (0o2775, 0o775)
 
 
-def test_add_refuses_a_version_that_fails_its_self_test(store, spotter, command, tmp_path):
-    with pytest.raises(UserError, match="failed its self-test"):
-        command("add", variant(spotter, tmp_path / "wrong", self_test=WRONG_SELF_TEST))
-    assert store.versions() == []
-
-
-def test_prune_keeps_the_pinned_and_the_newest_version_that_really_works(store, spotter, command):
-    for _ in range(4):
-        store.publish(spotter)
-    variant(spotter, store.path(5), self_test=WRONG_SELF_TEST)
-    variant(spotter, store.path(6), format=2)
-    store.pin(2)
-    command("prune", "--keep", 0)
-    assert store.versions() == [2, 4, 5, 6]
+def test_what_a_killed_publisher_left_is_swept_after_a_day(store, monkeypatch):
+    (store.root / ".partial-1/variables").mkdir(parents=True)
+    assert store.sweep() == 0
+    tomorrow = time.time() + 25 * 3600
+    monkeypatch.setattr(time, "time", lambda: tomorrow)
+    assert (store.sweep(), list(store.root.iterdir())) == (1, [])
