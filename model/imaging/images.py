@@ -3,16 +3,18 @@
 import io
 import math
 import warnings
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pi_heif
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from model.errors import UserError
+from model.imaging import colours, footprint, jpeg, png
+from model.imaging.colours import to_rgb as _to_rgb
 
 pi_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = None  # `EncodedImage` applies the caller's limit instead
@@ -27,6 +29,7 @@ SUFFIXES = frozenset(
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "GIF", "BMP", "PPM")
 _SUPPORTED_STARTS = (b"\xff\xd8", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*", b"BM")
 _OTHER_STARTS = {b"%PDF": "a PDF", b"%!PS": "PostScript", b"PK\3\4": "a ZIP archive", b"<": "HTML, XML or SVG"}
+_MOST_HEADER_READS = 30_000
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -63,8 +66,8 @@ class EncodedImage:
 
     def __init__(self, data: bytes, max_pixels: int = MAX_PIXELS) -> None:
         self._data = data
-        self._image = _open(data)
-        width, height = self._image.size
+        self._least_size: tuple[int, int] | None = None
+        width, height = _open(data).size
         if width * height > max_pixels:
             raise ImageTooLargeError(
                 f"has {width * height / 1e6:.0f} megapixels ({width}x{height}); "
@@ -72,25 +75,74 @@ class EncodedImage:
             )
         self.stored_size = width, height
 
-    def reduce(self, scale: Callable[[int, int], float]) -> int:
-        """Let a JPEG be decoded no larger than `scale(width, height)` needs. Returns the pixels to be decoded."""
+    def reduce(self, scale: Callable[[int, int], float]) -> None:
+        """Let a JPEG be decoded no larger than `scale(width, height)` needs."""
         width, height = self.stored_size
-        if (factor := scale(width, height)) < 1:
-            self._image.draft(None, (math.ceil(width * factor), math.ceil(height * factor)))
-        return self._image.width * self._image.height
+        factor = scale(width, height)
+        self._least_size = (math.ceil(width * factor), math.ceil(height * factor)) if factor < 1 else None
+
+    def peak_bytes(self) -> int:
+        """The most memory that `decode` takes."""
+        with _as_image_error():
+            image = self._reopen(self._data)
+            return footprint.peak_bytes(image, self._data, self._data[:2] == jpeg.START and _orientation(image) == 1)
 
     def decode(self) -> DecodedImage:
-        image, before = self._image, self._image.size
         with _as_image_error():
-            deep_colour = any(";16" in _raw_mode(tile) for tile in image.tile) and image.mode == "RGB"
-            image.load()
+            image: Image.Image
+            image = opened = self._reopen(self._data)
+            before = image.size
+            deep_colour = any(";16" in _raw_mode(tile) for tile in opened.tile) and image.mode == "RGB"
+            try:
+                image.load()
+            except OSError as error:
+                image.close()
+                if not (self._data.startswith(jpeg.START) and jpeg.has_every_scan(self._data)):
+                    raise
+                image = self._load_unended_jpeg(error)
+            del opened  # each step from here on frees the image before it
             # Read only now: a TIFF turns itself upright as it loads, and drops the tag.
             orientation = _orientation(image)
-            pixels = _to_rgb(_with_low_bytes(image, self._data) if deep_colour else image)
-        width, height = self.stored_size if image.size == before else image.size
+            width, height = self.stored_size if image.size == before else image.size
+            if deep_colour and not colours.uses_high_bit(image):
+                image = colours.join_bytes(image, _low_bytes(self._data))
+            image = _to_rgb(image)
         if orientation in _UPRIGHT:
-            pixels = pixels.transpose(_UPRIGHT[orientation])
-        return DecodedImage(pixels, *((height, width) if orientation >= 5 else (width, height)), orientation)
+            image = image.transpose(_UPRIGHT[orientation])
+        return DecodedImage(image, *((height, width) if orientation >= 5 else (width, height)), orientation)
+
+    def _reopen(self, data: bytes) -> ImageFile.ImageFile:
+        """No opened image is kept, since some hold a copy of the file and their decoder's buffers."""
+        image = _open(data)
+        if self._least_size:
+            image.draft(None, self._least_size)
+        return image
+
+    def _load_unended_jpeg(self, error: OSError) -> Image.Image:
+        """It is whole if its pixels are the same whatever follows its last byte."""
+        first = _checksum(self._reopen(jpeg.with_noise(self._data, seed=1)))
+        image = self._reopen(jpeg.with_noise(self._data, seed=2))
+        if _checksum(image) != first:
+            raise error
+        return image
+
+
+class _Header(io.BytesIO):
+    """Stops a header that would take minutes: Pillow reads stray bytes one by one, and the same bytes many times."""
+
+    def __init__(self, data: bytes) -> None:
+        super().__init__(data)
+        self._reads_left, self._bytes_left = _MOST_HEADER_READS, 2 * len(data) + (1 << 20)
+        self.is_read = False
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        data = super().read(size)
+        if not self.is_read:
+            self._reads_left -= 1
+            self._bytes_left -= len(data)
+            if min(self._reads_left, self._bytes_left) < 0:
+                raise OSError("its header does not end")
+        return data
 
 
 def decode(data: bytes, scale: Callable[[int, int], float] | None = None, max_pixels: int = MAX_PIXELS) -> DecodedImage:
@@ -116,7 +168,7 @@ def _open(data: bytes) -> ImageFile.ImageFile:
     boxed = data[4:8] == b"ftyp"
     with _as_image_error():
         try:
-            image = Image.open(io.BytesIO(data), formats=_FORMATS)
+            image = _read_header(png.without_metadata(data) if data.startswith(png.START) else data)
         except UnidentifiedImageError:
             if data.startswith(_SUPPORTED_STARTS) or data[8:12] in (b"WEBP", b"heic", b"avif", b"mif1"):
                 raise OSError("its header is incomplete") from None
@@ -125,6 +177,18 @@ def _open(data: bytes) -> ImageFile.ImageFile:
             raise UnsupportedImageError(f"{what}. Use {FORMAT_NAMES}.") from None
         if boxed and _ends_inside_a_box(data):  # libheif would paint the missing part green
             raise OSError("it ends inside its image data")
+    return image
+
+
+def _read_header(data: bytes, mended: bool = False) -> ImageFile.ImageFile:
+    file = _Header(data)
+    try:
+        image = Image.open(file, formats=_FORMATS)
+    except (OSError, ValueError):
+        if mended or not data.startswith(jpeg.START):
+            raise
+        return _read_header(jpeg.without_metadata(data), mended=True)
+    file.is_read = True
     return image
 
 
@@ -148,38 +212,19 @@ def _orientation(image: Image.Image) -> int:
     return value if isinstance(value, int) and value in _UPRIGHT else 1
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
-        return _to_eight_bits(np.asarray(image)).convert("RGB")
-    if image.has_transparency_data:
-        colours = image.convert("RGBA")
-        page = Image.new("RGB", image.size, "white")
-        page.paste(colours, mask=colours)
-        return page
-    return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def _to_eight_bits(values: np.ndarray) -> Image.Image:
-    """Scale by the bits in use: sensors store 10, 12 or 14 bits in 16."""
-    is_float = values.dtype.kind == "f"
-    values = np.nan_to_num(values.astype(np.float32), copy=False, posinf=0, neginf=0)
-    values -= min(values.min(), 0)
-    peak = float(values.max())
-    values *= 255 / (1 if is_float and peak <= 1 else 2 ** max(1, int(peak).bit_length()) - 1)
-    return Image.fromarray(np.rint(values, out=values).clip(0, 255, out=values).astype(np.uint8))
+def _checksum(image: Image.Image) -> list[int]:
+    return [zlib.crc32(image.crop(box).tobytes()) for box in colours.pieces(image)]
 
 
 def _raw_mode(tile: Any) -> str:
     return str(tile.args[0] if isinstance(tile.args, tuple) and tile.args else tile.args)
 
 
-def _with_low_bytes(high: Image.Image, data: bytes) -> Image.Image:
-    """Pillow keeps the high byte of 16-bit colour. If that is mostly unused, read again with the bytes swapped."""
-    if np.asarray(high).max() >= 128:
-        return high
+def _low_bytes(data: bytes) -> Image.Image:
+    """Pillow keeps the high byte of 16-bit colour. Reading again with the bytes swapped gives the other."""
     low = _open(data)
     for index, tile in enumerate(low.tile):
         mode = _raw_mode(tile)
         swapped = mode[:-1] + ("L" if mode.endswith("B") else "B")
         low.tile[index] = tile._replace(args=(swapped, *tile.args[1:]) if isinstance(tile.args, tuple) else swapped)
-    return _to_eight_bits(np.asarray(high, np.uint16) << 8 | np.asarray(low))
+    return low
