@@ -11,12 +11,12 @@ COMMA := ,
 PYTHON ?= $(shell for p in python3.13 python3.12 python3.11 python3 python; do \
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
 
-.PHONY: install serve test lint format check-deploy check-wheel parity bench constraints
+.PHONY: install serve test lint format check-deploy check-wheel check-compat parity bench constraints
 
 install: $(VENV)/.installed-gpu-$(GPU)
 
 serve: install
-	exec $(VENV)/bin/python -m app $(ARGS)
+	exec $(VENV)/bin/rcnn-serve serve $(ARGS)
 
 test: $(VENV)/.installed-dev
 	$(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
@@ -36,6 +36,9 @@ check-deploy: $(VENV)/.installed-dev .tools/bin/kube-apiserver
 
 check-wheel: $(VENV)/.installed-dev
 	$(VENV)/bin/python -m pytest checks/test_wheel.py $(ARGS)
+
+check-compat: $(VENV)/.installed-dev
+	$(VENV)/bin/python -m pytest checks/compat $(ARGS)
 
 parity: $(PEERS_VENV)/.installed-peers
 	$(PEERS_VENV)/bin/python -m pytest parity -rP $(ARGS)

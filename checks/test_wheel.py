@@ -1,5 +1,6 @@
-"""The built wheel, installed with no extra, serves the default model from an empty folder."""
+"""The built wheel, installed with no extra, serves the default model from an empty folder, and predicts with it."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -9,7 +10,8 @@ from tests.support.service import Service, boxes_of
 from tests.support.waiting import ROOT
 
 
-def test_the_wheel_serves_from_an_empty_folder(tmp_path):
+def test_the_wheel_serves_and_predicts_from_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     source, empty, python = tmp_path / "source", tmp_path / "empty", tmp_path / "venv/bin/python"
     shutil.copytree(
         ROOT, source, ignore=shutil.ignore_patterns(".*", "*.egg-info", "build", "data", "runs", "model-store")
@@ -27,7 +29,18 @@ def test_the_wheel_serves_from_an_empty_folder(tmp_path):
         assert [service.http.get(path).status_code for path in ("/", "/static/page.js", "/docs")] == [200] * 3
     assert (empty / "model-store/1/saved_model.pb").is_file()
 
-    training = subprocess.run([python, "-m", "training.run"], capture_output=True, text=True, cwd=empty, check=False)
-    assert "needs the [train] extra" in training.stderr
-    subprocess.run([python, "-m", "training.convert", "--help"], cwd=empty, check=True)
+    def run(*command):
+        return subprocess.run(command, capture_output=True, text=True, cwd=empty, check=False)
+
+    assert run(python, "-m", "training.convert", "--help").returncode == 0
+    code = "import sys, rcnn_serve; print(rcnn_serve.Predictor()(sys.argv[1]).labels)"
+    assert "person" in run(python, "-c", code, bundled.PHOTO).stdout
+
+    for name in ("app", "model", "training"):
+        (empty / f"{name}.py").write_text("raise SystemExit('a file in the working folder was imported')")
+    command = python.with_name("rcnn-serve")
+    predicted = run(command, "predict", bundled.PHOTO)
+    assert predicted.returncode == 0, predicted.stderr
+    assert boxes_of(json.loads(predicted.stdout)).keys() == boxes_of(result).keys()
+    assert "needs the [train] extra" in run(command, "train").stderr
     shutil.rmtree(tmp_path / "venv")

@@ -1,0 +1,98 @@
+"""The released commit, unpacked from the history, and what it stores."""
+
+import io
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tarfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from tests.support.runs import finish
+from tests.support.waiting import ROOT, wait_for
+
+RELEASE = "00118e8"
+STEPS = 60
+
+# With the release's own test helpers: its data, its small detector, and its `training.run`.
+_TRAIN = """
+import pathlib, runpy
+from model import runtime
+runtime.prepare()
+from tests.support import runs, tiny
+runs.patches(pathlib.Path("data"))
+tiny.write_trunk("trunk.safetensors")
+runpy.run_path(tiny.__file__, run_name="__main__")
+"""
+
+
+class Stored(NamedTuple):
+    store: Path  # with version 1
+    half_run: Path
+    data: Path
+    flags: list[str]  # of the run
+
+
+@pytest.fixture(scope="session")
+def _plain_settings():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("DETECTOR_")]:
+            patch.delenv(name)
+        patch.setenv("TF_NUM_INTRAOP_THREADS", "1")  # processes run side by side on small tensors
+        yield
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=False)
+    if archive.returncode:
+        pytest.exit(
+            f"This check needs the released commit {RELEASE}, which this clone lacks. Run `git fetch --unshallow`. "
+            f"git said: {archive.stderr.decode().strip()}",
+            returncode=1,
+        )
+    folder = tmp_path_factory.mktemp("release")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _training(_plain_settings, release, tmp_path_factory):
+    """It goes on beside the checks that do not need it."""
+    with ThreadPoolExecutor() as pool:
+        yield pool.submit(_train, release, tmp_path_factory.mktemp("stored"))
+
+
+@pytest.fixture(scope="session")
+def stored(_training):
+    return _training.result()
+
+
+def _train(release, folder):
+    """One run of the release. A copy of its folder from half way is what a power cut would have left."""
+    flags = [f"--data={folder}/data", f"--trunk-weights={folder}/trunk.safetensors", f"--steps={STEPS}"]
+    flags += ["--learning-rate=0.01", "--log-every=10", "--checkpoint-every=20"]
+    process = subprocess.Popen(
+        [sys.executable, "-c", _TRAIN, "--run-dir=run", *flags],
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": str(release), "XDG_CACHE_HOME": str(folder), "CUDA_VISIBLE_DEVICES": ""},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    try:
+        wait_for(lambda: (folder / "run/checkpoint.safetensors").exists() or process.poll() is not None)
+        if process.poll() is None:
+            process.send_signal(signal.SIGSTOP)
+            os.waitpid(process.pid, os.WUNTRACED)
+            shutil.copytree(folder / "run", folder / "half-run")
+    finally:
+        process.send_signal(signal.SIGCONT)
+        finish(process)
+    return Stored(folder / "model-store", folder / "half-run", folder / "data", flags)
