@@ -7,11 +7,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-from model import bundled, runtime
+from model import runtime
 from model.errors import UserError
 from model.failures import FailureFile
 from model.files import sha256
 from model.store.manifest import BadVersionError, Manifest, verify
+
+_BUNDLED = Path(__file__).parents[1] / "bundled"
 
 
 def default_model() -> tuple[Path, Manifest]:
@@ -28,7 +30,7 @@ def default_model() -> tuple[Path, Manifest]:
 
 def cached_folder() -> Path:
     """Named by the bundled files' hash, so that a release with another default model builds its own."""
-    files = sorted(path for path in Path(bundled.__file__).parent.iterdir() if path.is_file())
+    files = sorted(path for path in _BUNDLED.iterdir() if path.is_file())
     return (
         runtime.cache_folder()
         / f"default-model-{hashlib.sha256(''.join(map(sha256, files)).encode()).hexdigest()[:16]}"

@@ -3,7 +3,6 @@ import subprocess
 
 import pytest
 
-from model import bundled
 from model.errors import UserError
 from model.store import default_model
 from model.store.locate import locate
@@ -73,7 +72,7 @@ def test_the_default_model_is_built_once_and_again_if_damaged_or_replaced(builds
     (folder / "saved_model.pb").unlink()
     assert (locate(None)[0], len(builds)) == (folder, 2)
     (tmp_path / "heads.safetensors").write_bytes(b"of another release")
-    monkeypatch.setattr(bundled, "__file__", str(tmp_path / "__init__.py"))
+    monkeypatch.setattr(default_model, "_BUNDLED", tmp_path)
     assert locate(None)[0] != folder
 
 
