@@ -1,8 +1,13 @@
 import re
+import shlex
 
 import pytest
 
 from app.settings import Settings
+from model.store.versions import open_store
+from tests.support.command import rcnn_serve
+from tests.support.datasets import put
+from tests.support.pictures import PNG
 from tests.support.waiting import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -12,6 +17,35 @@ def run_example(page):
     names = {}
     exec(re.search(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[1], names)
     return names
+
+
+@pytest.fixture
+def checkout(spotter, tmp_path, monkeypatch):
+    """A working folder with the examples' photos, in whose store the spotter stands in for the default model."""
+    monkeypatch.chdir(tmp_path)
+    open_store("model-store").publish(spotter)
+    for name in ("model/bundled/astronaut.jpg", "street.jpg"):
+        put(tmp_path / name, PNG)
+    return tmp_path
+
+
+def test_the_readmes_command_and_code_run(checkout, capsys):
+    _, *words = shlex.split(re.search("^rcnn-serve predict .*", PAGES[0].read_text(), re.MULTILINE)[0], comments=True)
+    assert (ROOT / words[1]).is_file()
+    assert '"label": "red"' in rcnn_serve(*words, cwd=checkout).stdout
+    assert (checkout / "results/drawn/astronaut.jpg").is_file()
+    run_example("../README.md")
+    assert capsys.readouterr().out == "['red'] [0.9] [[20. 10. 60. 40.]]\n"
+
+
+def test_the_predictor_example_runs(checkout, capsys):
+    run_example("predict.md")
+    assert (capsys.readouterr().out, (checkout / "boxes.jpg").is_file()) == ("red 0.9 40.0 30.0\n", True)
+
+
+def test_every_flag_of_predict_is_documented(tmp_path):
+    flags = set(re.findall(r"--[a-z-]+", rcnn_serve("predict", "--help", cwd=tmp_path).stdout))
+    assert flags - set(re.findall(r"`(--[a-z-]+)", (ROOT / "docs/predict.md").read_text())) == {"--help"}
 
 
 def test_the_pooling_example_runs():
