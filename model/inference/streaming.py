@@ -37,12 +37,14 @@ def predict_all(
     spec, batch_size = model.config.input, GPU_BATCH if loaded.gpu else CPU_BATCH
     group_size = 1 if spec.tiling else batch_size  # one image's tiles fill batches, and memory, by themselves
     for group in _rendered_groups(spec, iter(inputs), group_size):
-        results = _run(loaded.backend, [image for _, image in group if isinstance(image, _Rendered)], batch_size)
+        results = iter(_detect(loaded.backend, [i for _, i in group if isinstance(i, _Rendered)], batch_size))
         for each, image in group:
-            if isinstance(image, ImageError):
-                yield each, type(image)(f"{each.name} {image}")
+            found = image if isinstance(image, ImageError) else next(results)
+            if isinstance(found, ImageError):
+                yield each, type(found)(f"{each.name} {found}")
                 continue
-            boxes, scores, classes = wanted.apply(next(results), model)
+            assert isinstance(image, _Rendered)
+            boxes, scores, classes = wanted.apply(found, model)
             labels = [model.classes[index] for index in classes]
             size = image.width, image.height
             yield each, Prediction(each.name, *size, boxes, scores, labels, classes, model.classes, each)
@@ -69,6 +71,16 @@ def _render(spec: InputSpec, each: Input) -> _Rendered | ImageError:
         return error
     walk = Walk(spec, image.width, image.height)
     return _Rendered(image.width, image.height, walk, [walk.render(image, view) for view in walk.views])
+
+
+def _detect(backend: Backend, group: Sequence[_Rendered], batch_size: int) -> list[Detections | ImageError]:
+    """If the model fails, each image goes again alone, so that one takes no other with it."""
+    try:
+        return list(_run(backend, group, batch_size))
+    except Exception as error:  # each runtime has its own kinds
+        if len(group) == 1:
+            return [ImageError(f"made the model fail ({type(error).__name__}: {str(error).strip()[:300]}).")]
+    return [found for image in group for found in _detect(backend, [image], batch_size)]
 
 
 def _run(backend: Backend, group: Sequence[_Rendered], batch_size: int) -> Iterator[Detections]:

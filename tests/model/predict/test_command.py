@@ -16,7 +16,7 @@ from rcnn_serve import Predictor
 from tests.support.datasets import put
 from tests.support.pictures import PNG, as_stored, encode, picture
 from tests.support.service import Service
-from tests.support.spotter import SPEC, variant
+from tests.support.spotter import POISON, SPEC, variant
 from tests.support.waiting import ROOT
 
 
@@ -57,6 +57,14 @@ def test_bad_files_are_named_and_skipped_and_the_rest_are_counted(run, tmp_path)
     for reason in ("typo.jpg matches no", "in/a.png is truncated", r"in/c\x1b.jpg is empty", "in/e.png is larger"):
         assert f"Skipped: {reason}" in done.err
     assert re.search(r"3 detections in 2 images.* 4 files skipped.\n +2  red\n +1  green\n$", done.err)
+
+
+def test_an_image_that_the_model_fails_on_takes_no_other_with_it(run, tmp_path):
+    put(tmp_path / "a.png", encode(Image.new("RGB", (128, 96), POISON)))
+    put(tmp_path / "b.png", PNG)
+    done = run("a.png", "b.png")
+    assert (done.status, [line["name"] for line in done.lines]) == (1, ["b.png"])
+    assert "Skipped: a.png made the model fail" in done.err
 
 
 def test_the_filters_are_those_of_the_service(run, tmp_path):
