@@ -3,7 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -55,7 +55,7 @@ def _rendered_groups(
 ) -> Iterator[list[tuple[Input, _Rendered | ImageError]]]:
     """The next group is being rendered while the caller works on this one."""
     with ThreadPoolExecutor(max(1, runtime.usable_cores() // 2), "decode") as pool:
-        current = []
+        current: list[tuple[Input, Future[_Rendered | ImageError]]] = []
         while True:
             following = [(each, pool.submit(_render, spec, each)) for each in itertools.islice(inputs, size)]
             if current:
