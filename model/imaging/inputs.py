@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from model.config import InputSpec
-from model.imaging import images, views
+from model.imaging import colours, images, views
 from model.imaging.images import DecodedImage, ImageError
 
 ImageLike = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
@@ -36,7 +36,7 @@ class Input:
             raise TypeError(f"{name} is a {type(image).__name__}. Pass a path, bytes, a PIL image or an RGB array.")
         if 0 in image.size:
             raise ImageError(f"{name} has no pixels.")
-        return Input(name, images._to_rgb(ImageOps.exif_transpose(image)))
+        return Input(name, colours.to_rgb(ImageOps.exif_transpose(image)))
 
     def open(self, spec: InputSpec | None = None) -> DecodedImage:
         """At full size or, with `spec`, no larger than that model needs."""

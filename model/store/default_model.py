@@ -3,14 +3,13 @@
 import hashlib
 import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 from model import runtime
 from model.errors import UserError
-from model.failures import FailureFile
 from model.files import sha256
+from model.store import children
 from model.store.manifest import BadVersionError, Manifest, verify
 
 _BUNDLED = Path(__file__).parents[1] / "bundled"
@@ -39,17 +38,10 @@ def cached_folder() -> Path:
 
 def _build(folder: Path) -> None:
     """In a child, which keeps TensorFlow out of this process."""
-    print(f"Building the default model into {folder}. This is done once.", file=sys.stderr)
+    print(f"Building the default model into {folder}. This takes a minute or two, once.", file=sys.stderr)
     folder.parent.mkdir(parents=True, exist_ok=True)
-    # The child must find this copy of the packages, not some `model.py` in the working folder.
-    search_path = os.pathsep.join(filter(None, [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]))
-    with FailureFile() as failure:
-        child = subprocess.run(
-            [sys.executable, "-P", "-m", "model.bundled", folder],
-            stdout=subprocess.DEVNULL,
-            env=os.environ | failure.environment | {"PYTHONPATH": search_path},
-            check=False,
-        )
-        if child.returncode and not folder.exists():  # if it exists, another process finished first
-            cause = reported.message if (reported := failure.read()) else f"It ended with status {child.returncode}."
-            raise UserError(f"The default model could not be built. {cause}")
+    try:
+        children.run("model.bundled", folder.absolute(), quiet=True)
+    except UserError as error:
+        if not folder.exists():  # if it does, another process finished first
+            raise UserError(f"The default model could not be built. {error}") from error

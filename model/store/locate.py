@@ -6,6 +6,7 @@ from model.errors import UserError
 from model.store.arguments import default_location
 from model.store.default_model import default_model
 from model.store.manifest import MANIFEST, BadVersionError, Manifest, verify
+from model.store.storage import as_url
 from model.store.versions import DEFAULT_NAME, DEFAULT_STORE, open_store
 
 _REMEDY = "Name a model store, a version's folder or a run's export folder."
@@ -15,7 +16,7 @@ def locate(model: str | Path | None, name: str | None = None) -> tuple[Path, Man
     """`model` is a store, a version's folder or a run's export. None is the usual store, or else the default model."""
     location = default_location() if model is None else str(model)
     folder = Path(location)
-    if "://" not in location and not folder.is_dir() and not (model is None and folder == DEFAULT_STORE):
+    if not as_url(location) and not folder.is_dir() and not (model is None and folder == DEFAULT_STORE):
         raise UserError(f"There is no folder {location}. {_REMEDY}")
     if (folder / MANIFEST).exists() or (folder / "saved_model.pb").exists():
         if name is not None:
@@ -26,8 +27,9 @@ def locate(model: str | Path | None, name: str | None = None) -> tuple[Path, Man
         return store.path(live[0]), live[1]
     if versions := store.versions():
         return store.path(versions[-1]), _verified(store.path(versions[-1]))  # to say what is wrong with it
-    if store.name != DEFAULT_NAME:
-        raise UserError(f"{location} holds no model named {name}. `rcnn-serve store list` shows what it holds.")
+    if (names := store.names()) or store.name != DEFAULT_NAME:
+        held = f"Name one of: {', '.join(names)}." if names else "It holds none."
+        raise UserError(f"{location} holds no model named {store.name}. {held}")
     if model is None:
         return default_model()
     raise UserError(f"{location} holds no versions. {_REMEDY}")

@@ -15,8 +15,7 @@ from model.predict.destination import Destination
 from model.predict.frame import Frame
 from model.predict.writers.base import Writer
 
-_PORTABLE = {"JPEG": ".jpg", "MPO": ".jpg", "PNG": ".png"}
-_LOSSLESS = ("PNG", "TIFF", "BMP", "GIF", "PPM")
+_LOSSLESS = (".png", ".apng", ".tif", ".tiff", ".bmp", ".gif", ".pgm", ".ppm")
 JPEG_SIDE = 65_500  # the longest that the format allows
 
 
@@ -77,22 +76,21 @@ class JsonItems:
 
 def _save(source: Input, folder: Path, stem: str) -> Path:
     """An upright JPEG or PNG is copied. The rest become one: tools differ on EXIF rotation, and browsers lack HEIC."""
-    kind = None
-    if isinstance(source.content, Path):
-        with Image.open(source.content) as header:
-            kind = header.format
-            if kind in _PORTABLE and not _is_turned(header):
-                suffix = source.content.suffix.lower()
-                suffix = suffix if (suffix, _PORTABLE[kind]) == (".jpeg", ".jpg") else _PORTABLE[kind]
-                return Path(shutil.copyfile(source.content, folder / f"{stem}{suffix}"))
+    suffix = source.content.suffix.lower() if isinstance(source.content, Path) else ""
+    if isinstance(source.content, Path) and (suffixes := _suffixes_of_a_copy(source.content)):
+        return Path(shutil.copyfile(source.content, folder / f"{stem}{suffix if suffix in suffixes else suffixes[0]}"))
     pixels = source.open().pixels
-    file = folder / f"{stem}{'.png' if kind in _LOSSLESS or max(pixels.size) > JPEG_SIDE else '.jpg'}"
-    pixels.save(file, quality=95, exif=b"")
+    file = folder / f"{stem}{'.png' if suffix in _LOSSLESS or max(pixels.size) > JPEG_SIDE else '.jpg'}"
+    pixels.save(file, quality=95, exif=b"", icc_profile=None)
     return file
 
 
-def _is_turned(image: Image.Image) -> bool:
+def _suffixes_of_a_copy(path: Path) -> tuple[str, ...]:
+    """Those that suit the file's content, or none if other tools might not show it as we do."""
     try:
-        return bool(image.getexif().get(ExifTags.Base.Orientation, 1) != 1)
-    except Exception:  # a copy without the damaged metadata is the safer one
-        return True
+        with Image.open(path, formats=("JPEG", "PNG")) as image:
+            if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+                return ()
+            return (".png",) if image.format == "PNG" else (".jpg", ".jpeg")
+    except Exception:  # another format, or damage outside the pixels
+        return ()

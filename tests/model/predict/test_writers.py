@@ -28,7 +28,7 @@ def photos(tmp_path, spotter):
     stored, exif = as_stored(picture((205, 150), **patches), 6)
     files = {
         "a/1.jpg": encode(picture((201, 150), **patches), "JPEG"),
-        "a/1.png": encode(picture((202, 150), **patches)),
+        "a/1.png": encode(picture((202, 150), **patches), dpi=(72, 72)).replace(b"pHYs\0", b"pHYs\1"),  # bad checksum
         "val/images/1.jpg": encode(picture((203, 150), green=(0, 0, 203, 150)), "JPEG"),
         "classes.bmp": encode(picture((204, 150)), "BMP"),
         "=phone #1 é.JPG": encode(stored, "JPEG", exif=exif),

@@ -1,10 +1,9 @@
 import shutil
-import subprocess
 
 import pytest
 
 from model.errors import UserError
-from model.store import default_model
+from model.store import children, default_model
 from model.store.locate import locate
 from model.store.versions import open_store
 from tests.support.spotter import variant
@@ -20,12 +19,7 @@ def elsewhere(tmp_path, monkeypatch):
 def builds(monkeypatch, spotter):
     """The children that were started to build the default model. Each delivers the spotter."""
     started = []
-
-    def run(command, **_):
-        started.append(shutil.copytree(spotter, command[-1]))
-        return subprocess.CompletedProcess(command, 0)
-
-    monkeypatch.setattr(default_model.subprocess, "run", run)
+    monkeypatch.setattr(children, "run", lambda _, folder, quiet: started.append(shutil.copytree(spotter, folder)))
     return started
 
 
@@ -43,6 +37,20 @@ def test_a_store_gives_its_live_version_and_a_version_gives_itself(spotter, tmp_
     assert locate(None, "cards")[1].threshold == 0.25
     store.pin(1)
     assert str(locate("model-store")[0]) == "model-store/1"
+
+
+def test_a_store_of_named_models_asks_for_a_name(spotter, builds):
+    open_store("model-store", "cards").publish(spotter)
+    with pytest.raises(UserError, match=r"no model named detector\. Name one of: cards"):
+        locate(None)
+
+
+def test_a_buckets_version_comes_as_a_local_folder(spotter, tmp_path):
+    open_store(address := f"memory://{tmp_path.name}", "cards").publish(spotter)
+    folder, manifest = locate(address, "cards")
+    assert ((folder / "model.onnx").is_file(), manifest.classes[0]) == (True, "red")
+    with pytest.raises(UserError, match="mistyped"):
+        locate("memory://mistyped")
 
 
 def test_a_mistake_is_an_error_and_never_the_default_model(spotter, tmp_path, monkeypatch, builds):
