@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from model import labels, runtime
 from model.errors import UserError, run_command
 from model.imaging.images import ImageError
+from model.predict import sources
 from model.store.manifest import SELF_TEST_IMAGE, BadVersionError
 from training import options
 from training.datasets.arguments import add_data_arguments, dataset_from
@@ -16,9 +17,9 @@ if TYPE_CHECKING:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("python -m training.compare")
-    parser.add_argument("versions", type=Path, nargs=2)
-    parser.add_argument("--titles", nargs=2, default=["A", "B"])
+    parser = argparse.ArgumentParser("python -m model.store compare A B")
+    parser.add_argument("versions", type=Path, nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--titles", nargs=2, default=["A", "B"], help=argparse.SUPPRESS)
     add_data_arguments(parser, required=False)
     parser.add_argument("--split")
     parser.add_argument("--out", type=Path, default=Path("compare.html"))
@@ -29,8 +30,6 @@ def _choose_images(
     arguments: argparse.Namespace,
 ) -> "tuple[list[tuple[str, Path]], tuple[Dataset, list[Sample]] | None, str]":
     """Each image's name and file, their labels if there are any, and a sentence on where they came from."""
-    from training.datasets.folder import Folder
-    from training.datasets.records import DatasetError
     from training.datasets.text import split_named_in
 
     if arguments.data is None:
@@ -39,12 +38,15 @@ def _choose_images(
         return files, None, "Without --data, only the two self-test images are compared."
     try:
         dataset = dataset_from(arguments)
-    except DatasetError as error:
-        names = [] if arguments.format or arguments.split else Folder(arguments.data).images
-        if not names:
+    except UserError as error:
+        if arguments.format or arguments.split or not arguments.data.is_dir():
             raise
-        files = [(name, arguments.data / name) for name in names]
-        return files, None, f"{error}\nThey are compared as unlabelled images, without scores."
+        notes = [str(error)]
+        found = [Path(path) for path in sources.find([str(arguments.data)], notes.append) if not sources.is_video(path)]
+        if not found:
+            raise
+        files = [(path.relative_to(arguments.data).as_posix(), path) for path in found]
+        return files, None, "\n".join([*notes, "The images are compared without labels, so there are no scores."])
     split = split_named_in(arguments.split) if arguments.split else "val"
     if not arguments.split and split not in dataset.splits:
         split = list(dataset.splits)[-1]

@@ -9,13 +9,12 @@ from model.store.arguments import default_location
 from model.store.routing import ROLES
 from model.store.versions import DEFAULT_NAME, open_store
 
-# Flags that go to the child that does the work: name -> metavar and help.
+# Flags that go to the child that does the work: name -> metavar and help. So do those that `--data` comes with.
 _CHILD_FLAGS = {
     "optimize": {"data": ("DIR", "images like those that it will serve")},
     "compare": {
         "data": ("DIR", "images, with or without labels (default: the two self-test images)"),
         "split": ("NAME", "of labelled data: train, val or test (default: val)"),
-        "format": ("NAME", "of the labels; needed only if two formats disagree"),
         "out": ("FILE", "the page to write (default: compare.html)"),
     },
 }
@@ -42,6 +41,8 @@ def _parser() -> argparse.ArgumentParser:
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         added = subparsers.add_parser(name, help=summary, description=summary, parents=[shared])
+        if name in _CHILD_FLAGS:
+            added.epilog = "It also takes the flags that say how to read a dataset, such as --format."
         for flag, (metavar, meaning) in _CHILD_FLAGS.get(name, {}).items():
             added.add_argument(f"--{flag}", metavar=metavar, help=meaning)
         return added
@@ -69,8 +70,11 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main() -> None:
-    arguments = _parser().parse_args()
+    parser = _parser()
+    arguments, flags = parser.parse_known_args()
     command, given = arguments.command, vars(arguments)
+    if flags and command not in _CHILD_FLAGS:
+        parser.error(f"unrecognized arguments: {' '.join(flags)}")
     store = open_store(given.get("store", default_location()), given.get("name"))
     if command == "add":
         commands.add(store, arguments.folder)
@@ -80,7 +84,7 @@ def main() -> None:
         commands.show(store, every_model="name" not in given)
         return
     commands.require_versions(store)
-    flags = [f"--{flag}={given[flag]}" for flag in _CHILD_FLAGS.get(command, {}) if given[flag] is not None]
+    flags += [f"--{flag}={given[flag]}" for flag in _CHILD_FLAGS.get(command, {}) if given[flag] is not None]
     if command == "pin":
         store.pin(arguments.version)
         print(f"Pinned version {arguments.version}.")

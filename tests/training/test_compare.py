@@ -61,9 +61,9 @@ def test_labelled_data_gives_scores_precision_and_recall(run, tmp_path):
         put(tmp_path / f"data/val/{name}.xml", voc_xml(labelled, f"{name}.png", (128, 96)))
     assert "2 labelled images" in run("--data", "data")
     blue, red, total = rows(tmp_path / "compare.html")[:3]
-    assert (blue[0], *blue[3:]) == ("blue", "n/a to 0.500", "0.000 to 1.000")
-    assert (*red[:2], *red[3:]) == ("red", "0.505 to 0.505", "1.000 to 1.000", "0.500 to 0.500")
-    assert total[3:] == ["1.000 to 0.667", "0.333 to 0.667"]
+    assert (blue[0], *blue[3:]) == ("blue", "n/a/0.500", "0.000/1.000")
+    assert (*red[:2], *red[3:]) == ("red", "0.505/0.505", "1.000/1.000", "0.500/0.500")
+    assert total[3:] == ["1.000/0.667", "0.333/0.667"]
     with pytest.raises(UserError, match="no split test"):
         run("--data", "data", "--split", "test")
 

@@ -28,12 +28,13 @@ class Table(NamedTuple):
 def accuracy_table(comparison: Comparison, samples: Sequence[Sample], classes: Sequence[str]) -> Table:
     old, new = (accuracy(contender, samples, classes) for contender in (comparison.old, comparison.new))
     return Table(
-        f"Scores, from {comparison.old.title} to {comparison.new.title}. "
+        f"Scores of {comparison.old.title} / {comparison.new.title}. "
         "Precision and recall are at the served thresholds.",
         ["class", "AP@0.5", "AP@[.5:.95]", "precision", "recall"],
         [
-            [name, *(f"{score_text(a)} to {score_text(b)}" for a, b in zip(before, after, strict=True))]
+            [name, *(f"{score_text(a)}/{score_text(b)}" for a, b in zip(before, after, strict=True))]
             for name, before, after in zip([*classes, "all"], old, new, strict=True)
+            if any(score is not None for score in (*before, *after))
         ],
     )
 

@@ -124,6 +124,13 @@ def test_a_share_out_of_range_is_refused(command, capsys, share):
     assert "write 0.1 or 10%" in capsys.readouterr().err
 
 
+@in_a_folder
+def test_a_mistyped_flag_changes_nothing(store, three, command):
+    with pytest.raises(SystemExit):
+        command("prune", "--keep", 1, "--dry-run")
+    assert store.versions() == [1, 2, 3]
+
+
 def test_a_broken_canary_file_stops_prune_but_not_a_rollback(store, three, command, put):
     put("canary.json", b'{"format": 2, "version": 1, "share": 0.5}')
     with pytest.raises(UserError, match="does not know its format"):
@@ -154,11 +161,15 @@ def test_prune_keeps_the_newest_version_that_really_works(store, spotter, three,
 @pytest.mark.parametrize(("source", "live"), [(3, 4), (1, 3)])
 def test_optimize_publishes_the_childs_copy_but_rolls_nothing_back(store, three, command, monkeypatch, source, live):
     def child(module, version, result, *flags):
-        assert (module, version, flags) == ("training.optimize", store.path(source), ("--data=photos",))
+        assert (module, version, flags) == (
+            "training.optimize",
+            store.path(source),
+            ("--format", "voc", "--data=photos"),
+        )
         shutil.copytree(version, result)
 
     monkeypatch.setattr(children, "run", child)
-    assert "Published version 4" in command("optimize", source, "--data", "photos")
+    assert "Published version 4" in command("optimize", source, "--data", "photos", "--format", "voc")
     assert store.live()[0] == live
 
 
