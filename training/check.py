@@ -3,6 +3,7 @@
 import argparse
 import json
 from dataclasses import asdict
+from pathlib import Path
 
 from model.errors import UserError, run_command
 from model.presets import PRESETS
@@ -11,19 +12,23 @@ from training.datasets.arguments import add_data_arguments, dataset_from
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("python -m training.check", description="Check a dataset. Changes nothing.")
+    parser = argparse.ArgumentParser("python -m training.check", description="Check a dataset, and leave it as it is.")
     add_data_arguments(parser)
     parser.add_argument("--image-size", type=options.bounded(int, 64, 4096), metavar="N", help="as for training.run")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    parser.add_argument("--export", type=Path, metavar="FILE.json", help="write what was read as one COCO file")
+    parser.add_argument("--draw", type=Path, metavar="DIR", help="write contact sheets with the boxes")
     arguments = parser.parse_args()
     options.require_train_extra()
 
+    from training.console import say
+    from training.datasets.export import export
     from training.datasets.records import Problem
     from training.planning import sizing
-    from training.reporting import dataset_summary
+    from training.reporting import contact_sheets, dataset_summary
 
     try:
-        dataset = dataset_from(arguments)
+        dataset = dataset_from(arguments, only_looking=True)
     except UserError as error:
         if arguments.json:
             print(
@@ -38,10 +43,18 @@ def main() -> None:
         overrides = sizing.Overrides(image_size=arguments.image_size)
         config, _ = sizing.fit_geometry(PRESETS["default"].config, dataset.splits["train"], overrides, adapt=True)
         dataset.problems += dataset_summary.too_small(dataset, config.input)
+    written = []
+    if arguments.export:
+        export(dataset, arguments.export)
+        written.append(f"Wrote {arguments.export}. Its file names start from {dataset.root}.")
+    if arguments.draw:
+        written.append(f"Wrote {contact_sheets.draw_sheets(dataset, arguments.draw)} sheets into {arguments.draw}.")
     if arguments.json:
         print(json.dumps(dataset_summary.to_json(dataset)))
     else:
         dataset_summary.show(dataset, every_problem=True)
+        for line in written:
+            say(line)
     if obstacle:
         raise UserError(obstacle)
 

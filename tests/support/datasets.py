@@ -1,9 +1,12 @@
 """One small set of labels, written in each format."""
 
 import json
+import random
 from xml.sax.saxutils import escape
 
 from PIL import Image
+
+from tests.support.pictures import encode
 
 WIDTH, HEIGHT = 200, 100
 CLASSES = ["cat", "dog"]
@@ -20,10 +23,15 @@ def put(path, content):
     return path
 
 
+def jpeg(seed, size=(WIDTH, HEIGHT)):
+    cells = Image.frombytes("RGB", (6, 4), random.Random(seed).randbytes(72))
+    return encode(cells.resize(size, Image.Resampling.BILINEAR), "JPEG")
+
+
 def put_image(path, size=(WIDTH, HEIGHT)):
     """Its content follows from its name, so that no two are the same picture."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    Image.new("RGB", size).save(path, "JPEG", comment=path.stem)
+    path.write_bytes(jpeg(path.stem, size))
 
 
 def voc_xml(boxes, filename="x.jpg", size=(WIDTH, HEIGHT), extra=""):
@@ -37,28 +45,28 @@ def voc_xml(boxes, filename="x.jpg", size=(WIDTH, HEIGHT), extra=""):
     return f"<annotation>{head}{objects}\n</annotation>"
 
 
-def _parts():
-    return [(*name.split("/"), boxes) for name, boxes in LABELS.items()]
+def parts(labels):
+    return [(*name.split("/"), boxes) for name, boxes in labels.items()]
 
 
-def voc_beside(root):
-    for name, boxes in LABELS.items():
+def voc_beside(root, labels=LABELS):
+    for name, boxes in labels.items():
         put_image(root / f"{name}.jpg")
         put(root / f"{name}.xml", voc_xml(boxes))
 
 
-def voc_standard(root, images="JPEGImages", labels="Annotations"):
-    for split, stem, boxes in _parts():
+def voc_standard(root, labels=LABELS, images="JPEGImages", annotations="Annotations"):
+    for split, stem, boxes in parts(labels):
         put_image(root / images / f"{stem}.jpg")
-        put(root / labels / f"{stem}.xml", voc_xml(boxes, f"{stem}.jpg"))
-        put(root / f"ImageSets/Main/{split}.txt", "\n".join(s for own, s, _ in _parts() if own == split))
+        put(root / annotations / f"{stem}.xml", voc_xml(boxes, f"{stem}.jpg"))
+        put(root / f"ImageSets/Main/{split}.txt", "\n".join(s for own, s, _ in parts(labels) if own == split))
 
 
-def coco(root, file="annotations/instances_{}2017.json", folder="{}2017", ids=(3, 90)):
+def coco(root, labels=LABELS, file="annotations/instances_{}2017.json", folder="{}2017", ids=(3, 90)):
     for split in ("train", "val"):
         content = {"images": [], "annotations": [], "categories": []}
         content["categories"] = [{"id": id_, "name": name} for id_, name in zip(ids, CLASSES, strict=True)]
-        for number, (_, stem, boxes) in enumerate(part for part in _parts() if part[0] == split):
+        for number, (_, stem, boxes) in enumerate(part for part in parts(labels) if part[0] == split):
             put_image(root / folder.format(split) / f"{stem}.jpg")
             content["images"].append({"id": number, "file_name": f"{stem}.jpg", "width": WIDTH, "height": HEIGHT})
             content["annotations"] += [
@@ -68,8 +76,8 @@ def coco(root, file="annotations/instances_{}2017.json", folder="{}2017", ids=(3
         put(root / file.format(split), json.dumps(content, indent=1))
 
 
-def yolo(root, layout="{split}/{kind}", names="names: [cat, dog]", polygons=False):
-    for split, stem, boxes in _parts():
+def yolo(root, labels=LABELS, layout="{split}/{kind}", names="names: [cat, dog]", polygons=False):
+    for split, stem, boxes in parts(labels):
         put_image(root / layout.format(split=split, kind="images") / f"{stem}.jpg")
         rows = []
         for name, *box in boxes:
@@ -81,10 +89,10 @@ def yolo(root, layout="{split}/{kind}", names="names: [cat, dog]", polygons=Fals
     put(*((root / "data.yaml", paths + names) if names else (root / "classes.txt", "cat\ndog\n")))
 
 
-def table(root, columns="filename,width,height,class,xmin,ymin,xmax,ymax"):
+def table(root, labels=LABELS, columns="filename,width,height,class,xmin,ymin,xmax,ymax"):
     for split in ("train", "val"):
         rows = [columns]
-        for _, stem, boxes in (part for part in _parts() if part[0] == split):
+        for _, stem, boxes in (part for part in parts(labels) if part[0] == split):
             put_image(root / split / f"{stem}.jpg")
             for name, *box in boxes:
                 cells = {"filename": f"{stem}.jpg", "width": WIDTH, "height": HEIGHT, "class": name}

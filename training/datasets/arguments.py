@@ -1,8 +1,12 @@
 """The flags that name a dataset, which several commands share."""
 
 import argparse
+import codecs
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from model.errors import UserError
+from training.datasets import formats
 
 if TYPE_CHECKING:
     from training.datasets.records import Dataset
@@ -10,16 +14,38 @@ if TYPE_CHECKING:
 
 def add_data_arguments(parser: argparse.ArgumentParser, required: bool = True) -> None:
     fallback = "" if required else " (default: ./data, or else generated shapes)"
-    parser.add_argument(
-        "--data", type=Path, required=required, metavar="DIR", help=f"images and their labels{fallback}"
+    add = parser.add_argument
+    add(
+        "--data",
+        type=Path,
+        required=required,
+        metavar="PATH",
+        help=f"images and their labels: a folder, a zip, a data.yaml or one label file{fallback}",
     )
-    parser.add_argument("--format", choices=["voc", "coco", "yolo", "csv"], help="needed only if two formats disagree")
-    parser.add_argument(
-        "--unlabelled", choices=["skip", "background"], default="skip", help="images with no label file (default: skip)"
-    )
+    add("--format", choices=formats.names(), help="needed only if the folder holds two formats")
+    add("--unlabelled", choices=["skip", "background"], default="skip", help="images with no labels (default: skip)")
+    add("--encoding", type=_encoding, metavar="NAME", help="of the label files, such as gbk (default: detected)")
+    add("--box-format", choices=["xyxy", "xywh", "cxcywh"], help="where a CSV or JSONL file does not say")
+    add("--yolo-rows", choices=["box", "polygon"], help="what YOLO rows with more than five values start with")
+    add("--accept-unreviewed", action="store_true", help="take the boxes that --capture-dir saved for labels")
 
 
-def dataset_from(arguments: argparse.Namespace) -> "Dataset":
+def _encoding(name: str) -> str:
+    try:
+        b"\xff ".decode(name, "replace")
+    except (LookupError, UnicodeError):
+        raise argparse.ArgumentTypeError(f"{name!r} is no known encoding. Try gbk, cp1251 or cp1252") from None
+    return codecs.lookup(name).name.replace("-", "_")
+
+
+def dataset_from(arguments: argparse.Namespace, only_looking: bool = False) -> "Dataset":
+    """A model's own boxes are refused, unless the command is `only_looking`."""
     from training.datasets.load import load  # not before the command has checked for the [train] extra
+    from training.datasets.records import Choices
 
-    return load(arguments.data, arguments.format, arguments.unlabelled == "background")
+    choices = Choices(arguments.encoding, arguments.box_format, arguments.yolo_rows)
+    dataset = load(arguments.data, arguments.format, arguments.unlabelled == "background", choices)
+    unreviewed = [problem for problem in dataset.problems if problem.kind == "unreviewed"]
+    if unreviewed and not (only_looking or arguments.accept_unreviewed):
+        raise UserError(f"{arguments.data}: {unreviewed[0]} To use them as they are, pass --accept-unreviewed.")
+    return dataset

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from model.imaging import images
-from training.datasets.records import Entry, Findings, Label
+from training.datasets import likeness
+from training.datasets.records import ANY_CLASS, Entry, Findings, Label
 
 _SLACK = 1.5  # pixels that a box may stick out without a remark: tools round differently
 
@@ -17,49 +18,54 @@ class ImageFacts(NamedTuple):
     width: int
     height: int
     orientation: int
+    signature: bytes
 
 
 def inspect(path: Path) -> ImageFacts | str:
     """Decode the image, since headers do not show truncation. Returns the reason if that fails."""
     try:
         data = path.read_bytes()
-        picture = images.decode(data, scale=lambda width, height: 1 / 8)
+        picture = images.decode(data, scale=lambda width, height: max(1 / 8, likeness.SIDE / min(width, height)))
     except images.ImageError as error:
         return str(error)
     except OSError as error:
         return f"cannot be read ({error.strerror})."
-    return ImageFacts(hashlib.sha256(data).hexdigest(), picture.width, picture.height, picture.orientation)
+    digest = hashlib.sha256(data).hexdigest()
+    return ImageFacts(digest, picture.width, picture.height, picture.orientation, likeness.signature(picture.pixels))
 
 
 def usable_labels(entry: Entry, facts: ImageFacts, findings: Findings) -> list[Label]:
     """The entry's good boxes, in pixels of the upright image."""
     written = np.array([label.box for label in entry.labels], np.float64).reshape(-1, 4)
-    sides = written[:, 2:] - written[:, :2]
-    limits = np.array([facts.width, facts.height] * 2)
-    boxes = _in_upright_pixels(written, entry, facts, findings)
+    ordered = np.sort(written.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
+    boxes = _in_upright_pixels(ordered, entry, facts, findings)
+    clipped = boxes.clip(0, [facts.width, facts.height] * 2)
+    overhangs = np.abs(boxes - clipped).max(1).tolist()
+    size = f"{facts.width}x{facts.height}"
     kept: dict[tuple[object, ...], Label] = {}
-    for label, side, box, inside in zip(entry.labels, sides, boxes, boxes.clip(0, limits), strict=True):
-        what = f"the {label.name} box ({', '.join(f'{value:g}' for value in label.box)})"
+
+    def remark(label: Label, kind: str, message: str) -> None:
+        name = "ignored" if label.name == ANY_CLASS else label.name
+        what = f"the {name} box ({', '.join(f'{value:g}' for value in label.box)})" if name else "the box"
+        findings.add(kind, entry.source, label.line, f"{what} {message}", entry.image)
+
+    for label, inside, overhang in zip(entry.labels, clipped.tolist(), overhangs, strict=True):
+        xmin, ymin, xmax, ymax = label.box
         identity = (label.name, label.kind, *inside)
         if not label.name:
-            kind, message = "bad-box", "the box has no class name. It is skipped."
-        elif side.min() < 0:
-            kind, message = "flipped-box", f"{what} is flipped: a minimum exceeds its maximum. It is skipped."
-        elif side.min() == 0:
-            kind, message = "empty-box", f"{what} is empty: it has no area. It is skipped."
-        elif (inside[2:] <= inside[:2]).any():
-            kind, message = "outside-box", f"{what} lies outside the {facts.width}x{facts.height} image. It is skipped."
+            remark(label, "bad-box", "has no class name. It is skipped.")
+        elif xmin == xmax or ymin == ymax:
+            remark(label, "empty-box", "is empty: it has no area. It is skipped.")
+        elif inside[2] <= inside[0] or inside[3] <= inside[1]:
+            remark(label, "outside-box", f"lies outside the {size} image. It is skipped.")
         elif identity in kept:
-            kind, message = "repeated-box", f"{what} is given twice. The repeat is skipped."
+            remark(label, "repeated-box", "is given twice. The repeat is skipped.")
         else:
             kept[identity] = label._replace(box=tuple(inside))
-            if np.abs(box - inside).max() <= _SLACK:
-                continue
-            kind, message = (
-                "clipped-box",
-                f"{what} reaches outside the {facts.width}x{facts.height} image. It is clipped.",
-            )
-        findings.add(kind, entry.source, label.line, message)
+            if xmin > xmax or ymin > ymax:
+                remark(label, "flipped-box", "is flipped: its corners are swapped. They are put in order.")
+            if overhang > _SLACK:
+                remark(label, "clipped-box", f"reaches outside the {size} image. It is clipped.")
     return list(kept.values())
 
 
@@ -72,9 +78,9 @@ def _in_upright_pixels(boxes: np.ndarray, entry: Entry, facts: ImageFacts, findi
         return bool((boxes <= np.tile(size, 2) + _SLACK).all())
 
     def remark(kind: str, message: str) -> None:
-        findings.add(kind, entry.source, entry.line, message)
+        findings.add(kind, entry.source, entry.line, message, entry.image)
 
-    if facts.orientation > 1:
+    if facts.orientation > 1 and not entry.upright:
         sideways = facts.orientation >= 5 and upright != turned
         only_fits_turned = not entry.fractions and fits(turned) and not fits(upright)
         # Some tools show the photo upright but note its stored size; then the boxes may only fit upright.
@@ -82,7 +88,7 @@ def _in_upright_pixels(boxes: np.ndarray, entry: Entry, facts: ImageFacts, findi
             remark(
                 "exif", f"was drawn on {entry.image} without its EXIF rotation. The boxes are turned with the image."
             )
-            return _scaled(_turn(boxes / np.tile(turned, 2), facts.orientation), upright)
+            return _scaled(_turn(boxes if entry.fractions else boxes / np.tile(turned, 2), facts.orientation), upright)
         if not (sideways and entry.size == upright):
             remark("exif", f"{entry.image} has an EXIF rotation. The boxes are taken as drawn on the upright image.")
     if entry.fractions:

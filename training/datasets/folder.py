@@ -2,17 +2,21 @@
 
 import os
 import posixpath
+import re
 from collections import defaultdict
-from collections.abc import Iterable
 from pathlib import Path
 
 from model.imaging import images
-from training.datasets.records import DatasetError, Findings
+from training.datasets.encodings import decode, likely_encodings
+from training.datasets.records import Choices, DatasetError
 from training.datasets.text import split_named_in, tidy
 
-_LABEL_SUFFIXES = {".xml", ".json", ".txt", ".csv", ".tsv", ".yaml", ".yml", ".names", ".labels"}
+UNREVIEWED = "UNREVIEWED"  # marks a folder whose boxes are a model's
+SHEETS_INDEX = "contact-sheets.json"
 # Files that mark a folder as this project's own output, whose pictures and CSV files are not data.
-_OUTPUT_MARKERS = {"saved_model.pb", "run.json"}
+_OUTPUT_MARKERS = {"saved_model.pb", "run.json", SHEETS_INDEX}
+_SHARD = re.compile(r"-\d+-of-\d+$")
+_POOLED_FILES = 500
 
 
 def key(name: str) -> str:
@@ -23,19 +27,30 @@ def stem(path: str) -> str:
     return posixpath.splitext(posixpath.basename(path))[0]
 
 
+def suffix(path: str) -> str:
+    """In lower case, and without what shards and gzip add: `.record` for `train.record-00000-of-00010`."""
+    return posixpath.splitext(_SHARD.sub("", path.lower().removesuffix(".gz")))[1]
+
+
 def split_of(path: str) -> str | None:
     """The split that a file's folders name, innermost first."""
     return split_named_in(*reversed(path.split("/")[:-1]))
 
 
+def split_for(label_file: str, image: str) -> str | None:
+    """The split of an image in a file that labels many."""
+    return split_named_in(stem(label_file)) or split_of(label_file) or split_of(image)
+
+
 class Folder:
-    def __init__(self, root: Path) -> None:
-        if not root.is_dir():
-            raise DatasetError(f"{root} is not a folder. Pass the folder that holds the images and their labels.")
-        self.root = root
+    def __init__(self, root: Path, choices: Choices, chosen: str | None = None) -> None:
+        self.root, self.choices = root, choices
+        self.chosen = chosen  # the one file that the user named
         self.images: list[str] = []
+        self.unreviewed: list[str] = []
+        self.encodings: dict[str, tuple[str, ...]] = {}  # of the files that were read and are not UTF-8
         self._others: dict[str, list[str]] = defaultdict(list)
-        self._by_stem: dict[str, list[str]] = defaultdict(list)
+        self._pooled: dict[str, tuple[str, ...]] = {}
         self._scan(root, "", frozenset())
 
     def _scan(self, directory: Path, prefix: str, parents: frozenset[Path]) -> None:
@@ -46,32 +61,48 @@ class Folder:
         if prefix and any(entry.name in _OUTPUT_MARKERS for entry in entries):
             return
         for entry in entries:
-            suffix = os.path.splitext(entry.name)[1].lower()
             if entry.name.startswith((".", "~$")) or entry.name == "__MACOSX":
                 continue
             if entry.is_dir():
                 self._scan(directory / entry.name, f"{prefix}{entry.name}/", parents | {real})
-            elif suffix in images.SUFFIXES and entry.is_file():
-                self.images.append(prefix + entry.name)
-                self._by_stem[key(stem(entry.name))].append(self.images[-1])
-            elif suffix in _LABEL_SUFFIXES and entry.is_file():
-                self._others[suffix].append(prefix + entry.name)
+            elif entry.name == UNREVIEWED:
+                self.unreviewed.append(prefix + entry.name)
+            elif entry.is_file():
+                ending = os.path.splitext(entry.name)[1].lower()
+                if (whole := suffix(entry.name)).endswith(("record", "records")):
+                    ending = whole
+                (self.images if ending in images.SUFFIXES else self._others[ending]).append(prefix + entry.name)
 
     def files(self, *suffixes: str) -> list[str]:
-        return [path for suffix in suffixes for path in self._others[suffix]]
+        return [path for ending in suffixes for path in self._others[ending]]
 
-    def namesakes(self, label_file: str) -> list[str]:
-        """The nearest images that are named like a label file: `a.jpg` for `a.xml`, or for `a.jpg.xml`."""
-        return _nearest(self._by_stem.get(key(stem(label_file))) or self._named(stem(label_file)), label_file)
+    def label_files(self, *suffixes: str) -> list[str]:
+        """As `files`, unless the user named one of them."""
+        return [self.chosen] if self.chosen and suffix(self.chosen) in suffixes else self.files(*suffixes)
 
-    def resolve(self, written: str, source: str) -> list[str]:
-        """The images that best fit a path written in `source`, which may be stale or from another machine."""
-        parts = key(written).split("/")
-        candidates = self._named(parts[-1]) or self._by_stem.get(stem(parts[-1])) or self._by_stem.get(parts[-1], [])
-        if not candidates:
-            self.refuse_if_outside(written, source)
-        shared = {c: len(os.path.commonprefix([key(c).split("/")[-2::-1], parts[-2::-1]])) for c in candidates}
-        return _nearest([c for c in candidates if shared[c] == max(shared.values())], source)
+    def text(self, file: str) -> str:
+        data = (self.root / file).read_bytes()
+        encodings = (self.choices.encoding,) if self.choices.encoding else likely_encodings(data)
+        if len(encodings) > 1:
+            encodings = self._encodings_of_all(suffix(file)) or encodings
+        if encodings[0] != "utf_8":
+            self.encodings[file] = encodings
+        return decode(data, encodings[0])
+
+    def _encodings_of_all(self, ending: str) -> tuple[str, ...]:
+        """One file may hold a single word. Its neighbours were saved by the same tool."""
+        if ending not in self._pooled:
+            contents = ((self.root / file).read_bytes() for file in self.files(ending)[:_POOLED_FILES])
+            legacy = [data for data in contents if not likely_encodings(data)[0].startswith("utf")]
+            self._pooled[ending] = tuple(name for name in likely_encodings(b"\n".join(legacy)) if name != "utf_8")
+        return self._pooled[ending]
+
+    def image_size(self, image: str) -> tuple[int, int] | None:
+        try:
+            picture = images.decode((self.root / image).read_bytes(), scale=lambda width, height: 1 / 8)
+        except (images.ImageError, OSError):
+            return None
+        return picture.width, picture.height
 
     def refuse_if_outside(self, written: str, source: str) -> None:
         target = posixpath.normpath(posixpath.join(posixpath.dirname(source), written.replace("\\", "/")))
@@ -80,39 +111,3 @@ class Folder:
                 f"{source}: the path {written!r} leaves the dataset, and nothing outside it is read. "
                 "Move the files in, or pass a folder that holds both."
             )
-
-    def _named(self, name: str) -> list[str]:
-        return [c for c in self._by_stem.get(key(stem(name)), []) if key(posixpath.basename(c)) == key(name)]
-
-
-def _nearest(candidates: Iterable[str], source: str) -> list[str]:
-    """Images in the label file's own split first, then those that share most folders with it."""
-    folders = source.lower().split("/")[:-1]
-    split = split_of(source) or split_named_in(stem(source))
-
-    def closeness(image: str) -> tuple[bool, int, int, bool, bool]:
-        theirs = image.lower().split("/")[:-1]
-        return (
-            split is not None and split_of(image) == split,
-            len(os.path.commonprefix([theirs, folders])),
-            len(set(theirs) & set(folders)),
-            theirs == folders,
-            not any("segmentation" in name or "mask" in name for name in theirs),
-        )
-
-    scored = {image: closeness(image) for image in candidates}
-    return [image for image, score in scored.items() if score == max(scored.values())]
-
-
-def only_image(candidates: list[str], wanted: str, source: str, line: int | None, findings: Findings) -> str | None:
-    """The one candidate, or None with the reason among the findings."""
-    findings.mentioned.update(candidates)
-    if len(candidates) == 1:
-        return candidates[0]
-    if candidates:
-        message = f"{wanted} could be {' or '.join(candidates[:3])}. Skipped; rename or remove one."
-        findings.add("ambiguous-image", source, line, message)
-    else:
-        outside = " (its path leaves the dataset)" if wanted.replace("\\", "/").startswith("../") else ""
-        findings.add("missing-image", source, line, f"the image {wanted} is missing{outside}. Its labels are skipped.")
-    return None

@@ -1,38 +1,87 @@
-"""Finding a folder's format, and assembling its splits."""
+"""Finding a dataset's format, reading it, and remarking on the whole."""
 
-import itertools
+import contextlib
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from model.runtime import usable_cores
-from training.datasets import checks
-from training.datasets.folder import Folder, split_of
-from training.datasets.formats import coco, table, voc, yolo
-from training.datasets.records import SPLITS, Dataset, DatasetError, Entry, Findings, Kind, Sample
+from training.datasets import formats, spelling, splits
+from training.datasets.assembly import Inspected, assemble
+from training.datasets.folder import UNREVIEWED, Folder, suffix
+from training.datasets.records import Choices, Dataset, DatasetError, Findings, Kind, Problem, Sample
+from training.datasets.sources import open_folder
 
-Reader = Callable[[Folder, Findings], Iterator[Entry]]
-READERS: dict[str, Reader] = {"voc": voc.read, "coco": coco.read, "yolo": yolo.read, "csv": table.read}
-
-VALIDATION_SHARE = 0.15
 _RARE = 10  # training boxes
+_REASONS = 10
+_UNREVIEWED = (
+    "the boxes here are a model's, and nobody has reviewed them. Correct them in a labelling tool and export them, "
+    f"or delete the file {UNREVIEWED} if they are right."
+)
 
 
-def load(root: Path, label_format: str | None = None, unlabelled_is_background: bool = False) -> Dataset:
-    folder = Folder(root)
-    inspected: dict[str, checks.ImageFacts | str] = {}
-    findings = {name: Findings() for name in ([label_format] if label_format else READERS)}
-    datasets = [_read(folder, name, findings[name], inspected, unlabelled_is_background) for name in findings]
+def load(
+    root: Path, label_format: str | None = None, unlabelled_is_background: bool = False, choices: Choices | None = None
+) -> Dataset:
+    """`root` is a folder, a zip, a YAML file or one label file."""
+    folder = open_folder(root, choices or Choices())
+    inspected: Inspected = {}
+    datasets: list[Dataset] = []
+    unread: list[Problem] = []
+    for name in _candidates(folder, label_format):
+        usable = [dataset for dataset in datasets if dataset.classes]
+        if usable and usable[0].format in formats.PREFERRED and name not in formats.PREFERRED:
+            unread += _unread(folder, name)
+        else:
+            findings = Findings(has_rival=bool(usable))
+            datasets.append(assemble(folder, name, findings, inspected, unlabelled_is_background))
+    dataset = splits.carve_validation(_choose(root, folder, datasets, label_format))
+    dataset.source = root
+    signatures = {facts.digest: facts.signature for facts in inspected.values() if not isinstance(facts, str)}
+    # A broken file of another format may be the one that the user meant.
+    broken = (p for d in datasets if not d.classes for p in d.problems if p.kind in ("bad-label-file", "other-format"))
+    known = {problem.file for problem in dataset.problems}
+    dataset.problems += [
+        *{problem.file: problem for problem in broken if problem.file not in known}.values(),
+        *unread,
+        *spelling.remarks(folder, dataset),
+        *splits.duplicates(dataset, signatures),
+        *_rare_classes(dataset),
+        *_similar_classes(dataset),
+        *(Problem("unreviewed", marker, None, _UNREVIEWED) for marker in folder.unreviewed),
+    ]
+    return dataset
+
+
+def _candidates(folder: Folder, label_format: str | None) -> list[str]:
+    names = [label_format] if label_format else formats.names()
+    if not folder.chosen:
+        return [name for name in names if folder.files(*formats.reader(name).SUFFIXES)]
+    if fitting := [name for name in names if suffix(folder.chosen) in formats.reader(name).SUFFIXES]:
+        return fitting
+    kind = f"{formats.reader(label_format).TITLE} " if label_format else ""
+    raise DatasetError(f"{folder.chosen} is no {kind}label file. Pass the dataset's folder, or a zip of it.")
+
+
+def _unread(folder: Folder, name: str) -> Iterator[Problem]:
+    reader = formats.reader(name)
+    with contextlib.suppress(DatasetError, OSError):
+        if entry := next(reader.read(folder, Findings(has_rival=True)), None):
+            message = f"these {reader.TITLE} labels are not read. `--format {name}` reads them instead."
+            yield Problem("other-format", entry.source, None, message)
+
+
+def _choose(root: Path, folder: Folder, datasets: list[Dataset], label_format: str | None) -> Dataset:
     usable = [dataset for dataset in datasets if dataset.classes]
     if not usable:
-        reasons = [problem for found in findings.values() for problem in found.problems if problem.kind != "unlabelled"]
+        reasons = dict.fromkeys(str(p) for dataset in datasets for p in dataset.problems if p.kind != "unlabelled")
+        reasons |= dict.fromkeys(f"{file}: pass the zip itself to read it." for file in folder.files(".zip"))
+        titles = [formats.reader(name).TITLE for name in ([label_format] if label_format else formats.names())]
         raise DatasetError(
-            f"{root} holds {len(folder.images)} images, and no usable boxes in "
-            f"{label_format or 'VOC XML, COCO JSON, YOLO text or CSV'}." + "".join(f"\n  {r}" for r in reasons[:10])
+            f"{root} holds {len(folder.images)} images, and no usable boxes in {', '.join(titles)}."
+            + "".join(f"\n  {reason}" for reason in list(reasons)[:_REASONS])
         )
     for other in usable[1:]:
         if difference := _difference(usable[0], other):
@@ -40,81 +89,7 @@ def load(root: Path, label_format: str | None = None, unlabelled_is_background: 
                 f"{root} holds both {usable[0].format} and {other.format} labels, and they disagree: {difference}. "
                 f"Choose with --format {usable[0].format} or --format {other.format}."
             )
-    dataset = max(usable, key=lambda dataset: len(dataset.splits))
-    # A broken file of another format may be the one that the user meant.
-    dataset.problems += [p for d in datasets if not d.classes for p in d.problems if p.kind == "bad-label-file"]
-    _carve_validation(dataset)
-    _note_duplicates(dataset, findings[dataset.format])
-    _note_rare_classes(dataset, findings[dataset.format])
-    _note_similar_classes(dataset, findings[dataset.format])
-    return dataset
-
-
-def _read(
-    folder: Folder, name: str, findings: Findings, inspected: dict[str, checks.ImageFacts | str], background: bool
-) -> Dataset:
-    entries = itertools.chain(READERS[name](folder, findings), _unlabelled(folder, findings, background))
-    samples: dict[str, tuple[Sample, str | None, str]] = {}  # image -> sample, split, label file
-    indices: dict[str, int] = {}
-    for entry, facts in _with_facts(folder, entries, inspected):
-        split = findings.image_splits.get(entry.image, entry.split)
-        if isinstance(facts, str):
-            findings.add("corrupt-image", entry.image, None, f"{facts} Skipped.")
-            continue
-        if split is None and findings.image_splits:
-            findings.add("unlisted", entry.image, None, "is in none of the dataset's split lists. Skipped.")
-            continue
-        if entry.image in samples:
-            _, earlier_split, earlier = samples[entry.image]
-            # A file of all labels beside one for each split is common: the split's own file counts.
-            used = entry.source if earlier_split is None and split else earlier
-            where = " in two splits" if split and earlier_split and split != earlier_split else ""
-            findings.add(
-                "duplicate", entry.source, entry.line, f"{entry.image} is{where} also in {earlier}. {used} is used."
-            )
-            if used == earlier:
-                continue
-        labels = checks.usable_labels(entry, facts, findings)
-        boxes = np.array([label.box for label in labels], np.float32).reshape(-1, 4)
-        classes = np.array([indices.setdefault(label.name, len(indices)) for label in labels], np.int32)
-        kinds = np.array([label.kind for label in labels], np.uint8)
-        samples[entry.image] = Sample(entry.image, *facts[:3], boxes, classes, kinds), split, entry.source
-
-    listed = list(dict.fromkeys(filter(None, findings.classes)))
-    for unused in (listed_name for listed_name in listed if listed_name not in indices):
-        findings.add("empty-class", ".", None, f"the class {unused} has no boxes, and is dropped.")
-    order = [c for c in listed if c in indices] + sorted(indices.keys() - listed, key=lambda c: (c.casefold(), c))
-    renumber = np.array([order.index(class_name) for class_name in indices], np.int32)
-    splits: dict[str, list[Sample]] = {split: [] for split in SPLITS}
-    for _, (sample, split, _) in sorted(samples.items()):
-        sample.classes = renumber[sample.classes]
-        splits[split or "train"].append(sample)
-    return Dataset(folder.root, name, order, {k: v for k, v in splits.items() if v}, findings.problems)
-
-
-def _unlabelled(folder: Folder, findings: Findings, background: bool) -> Iterator[Entry]:
-    """To be consumed after the reader, which notes the images that it met."""
-    if not findings.mentioned:
-        return
-    for image in folder.images:
-        if image in findings.mentioned:
-            continue
-        if background:
-            yield Entry(image, image, None, split_of(image) or "train", [])
-        else:
-            findings.add("unlabelled", image, None, "has no labels. Skipped; `--unlabelled background` would use it.")
-
-
-def _with_facts(
-    folder: Folder, entries: Iterable[Entry], inspected: dict[str, checks.ImageFacts | str]
-) -> Iterator[tuple[Entry, checks.ImageFacts | str]]:
-    """Decodes in parallel, a few hundred at a time, so that raw entries never pile up."""
-    entries = iter(entries)
-    with ThreadPoolExecutor(min(usable_cores(), 8)) as pool:
-        while chunk := list(itertools.islice(entries, 256)):
-            new = [entry.image for entry in chunk if entry.image not in inspected]
-            inspected.update(zip(new, pool.map(lambda image: checks.inspect(folder.root / image), new), strict=True))
-            yield from ((entry, inspected[entry.image]) for entry in chunk)
+    return max(usable, key=lambda dataset: len(dataset.splits))
 
 
 def _difference(first: Dataset, second: Dataset) -> str | None:
@@ -130,46 +105,24 @@ def _difference(first: Dataset, second: Dataset) -> str | None:
     return None
 
 
-def _carve_validation(dataset: Dataset) -> None:
-    """By each image's content alone, so that none changes sides when the dataset grows or files are renamed."""
-    if "val" in dataset.splits or "train" not in dataset.splits:
-        return
-    parts: dict[str, list[Sample]] = {"train": [], "val": []}
-    for sample in dataset.splits["train"]:
-        parts["val" if int(sample.digest[:8], 16) < VALIDATION_SHARE * 16**8 else "train"].append(sample)
-    if parts["train"] and parts["val"]:
-        dataset.splits = parts | {name: split for name, split in dataset.splits.items() if name != "train"}
-        dataset.carved = True
-
-
-def _note_duplicates(dataset: Dataset, findings: Findings) -> None:
-    seen: dict[str, tuple[str, str]] = {}
-    for split, samples in dataset.splits.items():
-        for sample in samples:
-            first_split, first = seen.setdefault(sample.digest, (split, sample.name))
-            if first_split != split:
-                message = f"the same picture is in two splits: here in {split}, and in {first_split} as {first}."
-                findings.add("duplicate", sample.name, None, f"{message} That flatters the score; remove one.")
-
-
 def count_boxes(samples: Iterable[Sample], scored_only: bool = False) -> Counter[int]:
     return Counter(
         index for s in samples for index in (s.classes[s.kinds == Kind.OBJECT] if scored_only else s.classes).tolist()
     )
 
 
-def _note_rare_classes(dataset: Dataset, findings: Findings) -> None:
+def _rare_classes(dataset: Dataset) -> Iterator[Problem]:
     counts = count_boxes(dataset.splits.get("train", []), scored_only=True)
     for index, name in enumerate(dataset.classes):
         if counts and counts[index] < _RARE:
             message = f"the class {name} is rare: {counts[index]} training boxes. Label {_RARE} or more."
-            findings.add("rare-class", ".", None, message)
+            yield Problem("rare-class", ".", None, message)
 
 
-def _note_similar_classes(dataset: Dataset, findings: Findings) -> None:
+def _similar_classes(dataset: Dataset) -> Iterator[Problem]:
     seen: dict[str, str] = {}
     for name in dataset.classes:
         first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(".,;"), name)
         if first != name:
             message = f"{first!r} and {name!r} train as two classes. If they are one, spell them alike."
-            findings.add("similar-classes", ".", None, message)
+            yield Problem("similar-classes", ".", None, message)

@@ -2,6 +2,8 @@
 
 import enum
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -9,12 +11,33 @@ from typing import NamedTuple
 import numpy as np
 
 from model.errors import UserError
+from model.runtime import cache_folder
 
 SPLITS = ("train", "val", "test")
+ANY_CLASS = "\0"  # the name of an ignored region that has no class; `tidy` keeps it out of real names
+
+Box = tuple[float, float, float, float]
 
 
 class DatasetError(UserError):
     """The dataset as a whole cannot be used."""
+
+
+class MalformedError(ValueError):
+    """A label file that cannot be parsed."""
+
+    def __init__(self, message: str, lineno: int | None) -> None:
+        super().__init__(message)
+        self.lineno = lineno
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The user's answers to what a dataset leaves open."""
+
+    encoding: str | None = None
+    box_format: str | None = None
+    yolo_rows: str | None = None
 
 
 class Kind(enum.IntEnum):
@@ -29,6 +52,7 @@ class Problem:
     file: str  # relative to the dataset
     line: int | None
     message: str
+    image: str | None = None  # the one that shows it
 
     def __str__(self) -> str:
         return f"{self.file}{f', line {self.line}' if self.line else ''}: {self.message}"
@@ -36,7 +60,7 @@ class Problem:
 
 class Label(NamedTuple):
     name: str
-    box: tuple[float, float, float, float]
+    box: Box
     line: int | None
     kind: Kind = Kind.OBJECT
 
@@ -52,6 +76,7 @@ class Entry:
     labels: list[Label]
     size: tuple[float, float] | None = None  # the (width, height) that the label file states
     fractions: bool = False  # coordinates are shares of the image's sides
+    upright: bool = False  # the tool shows photos upright, whatever size it states
 
 
 @dataclass
@@ -62,9 +87,27 @@ class Findings:
     classes: list[str] = field(default_factory=list)  # in order, where the format lists them
     mentioned: set[str] = field(default_factory=set)  # images that have a label file, usable or not
     image_splits: dict[str, str] = field(default_factory=dict)  # from list files
+    root: Path | None = None  # where the images are, if the reader had to unpack them
+    has_rival: bool = False  # another format has been read from this folder, so a doubtful file is no label file
 
-    def add(self, kind: str, file: str, line: int | None, message: str) -> None:
-        self.problems.append(Problem(kind, file, line, message))
+    def add(self, kind: str, file: str, line: int | None, message: str, image: str | None = None) -> None:
+        self.problems.append(Problem(kind, file, line, message, image))
+
+    @contextmanager
+    def box(self, file: str, line: int | None, image: str | None = None) -> Iterator[None]:
+        """A ValueError inside costs one box."""
+        try:
+            yield
+        except ValueError as error:
+            self.add("bad-box", file, line, f"{error}. The box is skipped.", image)
+
+    @contextmanager
+    def file(self, file: str) -> Iterator[None]:
+        """A ValueError inside costs the file."""
+        try:
+            yield
+        except (ValueError, OSError) as error:
+            self.add("bad-label-file", file, getattr(error, "lineno", None), f"{error}. Its labels are skipped.")
 
 
 @dataclass(slots=True)
@@ -80,12 +123,24 @@ class Sample:
 
 @dataclass
 class Dataset:
-    root: Path
+    root: Path  # holds the images; in the user's cache if they were unpacked
     format: str
     classes: list[str]
     splits: dict[str, list[Sample]]  # only those that have images
     problems: list[Problem]
     carved: bool = False  # "val" was taken from "train"
+    source: Path | None = None  # what the user named: a folder, a zip or a label file
+
+    @property
+    def name(self) -> str:
+        """The folder's name, or the zip's without its suffix."""
+        source = (self.source or self.root).resolve()
+        if source.suffix.lower() == ".zip" and source.is_file():
+            return source.stem
+        if not source.is_file():
+            return source.name
+        root = self.root.resolve()
+        return source.parent.name if root.is_relative_to(cache_folder().resolve()) else root.name
 
     def fingerprint(self) -> str:
         """Changes whenever anything that training reads does."""

@@ -1,12 +1,13 @@
 """Text as editors and spreadsheets save it."""
 
-import codecs
-import math
 import re
 import unicodedata
 from pathlib import Path
 
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+from training.datasets.encodings import decode, likely_encodings
+
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+_LARGEST = 1e15  # sums and products of such numbers stay finite
 _SPLIT_WORDS = {
     **dict.fromkeys(["train", "training", "trainval"], "train"),
     **dict.fromkeys(["val", "valid", "validation"], "val"),
@@ -14,19 +15,9 @@ _SPLIT_WORDS = {
 }
 
 
-def read_text(path: Path, legacy_encoding: str = "cp1252") -> str:
-    """UTF-8 or UTF-16, or else `legacy_encoding`, with any line ending."""
+def read_text(path: Path) -> str:
     data = path.read_bytes()
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", "replace")
-    elif b"\0" in data[:2]:
-        text = data.decode("utf-16-le" if data[0] else "utf-16-be", "replace")
-    else:
-        try:
-            text = data.decode()
-        except UnicodeDecodeError:
-            text = data.decode(legacy_encoding, "replace")
-    return re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff").rstrip("\x1a"))
+    return decode(data, likely_encodings(data)[0])
 
 
 def numbered_lines(text: str) -> list[tuple[int, str]]:
@@ -42,9 +33,18 @@ def tidy(name: str) -> str:
 def number(value: object) -> float:
     """A finite number, with a decimal point or a decimal comma."""
     text = str(value).strip().replace("\u2212", "-")
-    if not _NUMBER.fullmatch(text) or not math.isfinite(result := float(text.replace(",", "."))):
+    if not _NUMBER.fullmatch(text) or abs(result := float(text.replace(",", "."))) > _LARGEST:
         raise ValueError(f"{text[:30]!r} is not a number")
     return result
+
+
+def is_number(value: object) -> bool:
+    return bool(_NUMBER.fullmatch(str(value).strip().replace("\u2212", "-")))
+
+
+def identity(value: object) -> str:
+    """Ids come as 7, 7.0 and "7"."""
+    return str(value).strip().removesuffix(".0")
 
 
 def stated_size(width: object, height: object) -> tuple[float, float] | None:
@@ -53,7 +53,7 @@ def stated_size(width: object, height: object) -> tuple[float, float] | None:
         size = number(width), number(height)
     except ValueError:
         return None
-    return size if min(size) > 0 else None
+    return size if min(size) >= 1 else None
 
 
 def is_true(value: object) -> bool:

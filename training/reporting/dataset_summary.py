@@ -2,24 +2,31 @@
 
 from collections import Counter
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from model.config import InputSpec
 from model.imaging import views
 from training.console import say, show_table
-from training.datasets.load import VALIDATION_SHARE, count_boxes
+from training.datasets import formats
+from training.datasets.load import count_boxes
 from training.datasets.records import Dataset, Problem
+from training.datasets.splits import VALIDATION_SHARE
 from training.planning import sizing
 
 _SHOWN_OF_A_KIND = 5
 
 
+def _where(dataset: Dataset) -> Path:
+    return dataset.source or dataset.root
+
+
 def obstacle(dataset: Dataset) -> str | None:
     """Why the dataset cannot be trained on, if so."""
     if "train" not in dataset.splits:
-        return f"{dataset.root} has no training images, only {' and '.join(dataset.splits)}. Add a `train` split."
+        return f"{_where(dataset)} has no training images, only {' and '.join(dataset.splits)}. Add a `train` split."
     if not count_boxes(dataset.splits["train"], scored_only=True):
-        return f"The training split of {dataset.root} has no boxes to learn from."
+        return f"The training split of {_where(dataset)} has no boxes to learn from."
     return None
 
 
@@ -32,7 +39,7 @@ def too_small(dataset: Dataset, spec: InputSpec) -> list[Problem]:
                 f"{count} of its objects are too small for the input size: down to {sides.min():.1f} px "
                 f"at {spec.long_side}x{spec.short_side}. Raise --image-size, or use --tile."
             )
-            problems.append(Problem("too-small", sample.name, None, message))
+            problems.append(Problem("too-small", sample.name, None, message, sample.name))
     return problems
 
 
@@ -56,7 +63,7 @@ def to_json(dataset: Dataset) -> dict[str, Any]:
 
 def show(dataset: Dataset, every_problem: bool) -> None:
     splits = to_json(dataset)["splits"]
-    say(f"{dataset.root}: {dataset.format.upper()} labels, {len(dataset.classes)} classes")
+    say(f"{_where(dataset)}: {formats.reader(dataset.format).TITLE} labels, {len(dataset.classes)} classes")
     rows = [[name, *(split["classes"][name] for split in splits.values())] for name in dataset.classes]
     totals = {"boxes": "all boxes", "images": "images", "background": "images without boxes"}
     rows += [[title, *(split[field] for split in splits.values())] for field, title in totals.items()]

@@ -3,13 +3,19 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from PIL import Image
+from pycocotools.coco import COCO
 
+from model.errors import UserError
 from tests.support import datasets
 from tests.support.datasets import LABELS, labels_of, problems_of, put, put_image, voc_xml
 from tests.support.waiting import ROOT
+from training.datasets.export import export
 from training.datasets.load import load
 from training.datasets.records import Kind
+from training.reporting.contact_sheets import draw_sheets
 
 
 def check(*arguments, prelude=""):
@@ -18,14 +24,14 @@ def check(*arguments, prelude=""):
     return subprocess.run(command, capture_output=True, text=True, cwd=ROOT, check=False)
 
 
-def test_a_bad_box_costs_that_box_and_is_named_with_its_line(tmp_path):
+def test_a_bad_box_is_mended_or_skipped_and_named_with_its_line(tmp_path):
     datasets.voc_beside(tmp_path)
     bad = [(9, 9, 5, 20), (9, 9, 9, 20), (300, 0, 320, 9), (150, 50, 250, 90), ("x", 1, 2, 3)]
     put(tmp_path / "train/b.xml", voc_xml([("dog", *box) for box in bad]))
     dataset = load(tmp_path)
     kinds = ["flipped-box", "empty-box", "outside-box", "clipped-box", "bad-box"]
     assert set(problems_of(dataset)) == {(kind, "train/b.xml", line) for line, kind in enumerate(kinds, 2)}
-    assert labels_of(dataset) == LABELS | {"train/b": [("dog", 150, 50, 200, 90)]}
+    assert labels_of(dataset) == LABELS | {"train/b": [("dog", 5, 9, 9, 20), ("dog", 150, 50, 200, 90)]}
 
 
 def test_missing_corrupt_unlabelled_and_repeated_images_are_reported_and_nothing_is_changed(tmp_path):
@@ -118,3 +124,35 @@ def test_a_failure_is_one_message_and_a_nonzero_status(prelude, cause, tmp_path)
     result = check("--data", tmp_path, prelude=prelude)
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
     assert cause in result.stderr
+
+
+def test_export_and_draw_show_what_was_read_and_do_not_become_data(tmp_path):
+    datasets.voc_beside(tmp_path)
+    put(tmp_path / "val/c.xml", voc_xml([("cat", 150, 80, 50, 20)], extra="<difficult>1</difficult>"))
+    put(tmp_path / "UNREVIEWED", "")
+    before = problems_of(load(tmp_path))
+    result = check("--data", tmp_path, "--export", tmp_path / "out.json", "--draw", tmp_path / "sheets")
+    assert (result.returncode, "nobody has reviewed" in result.stdout) == (0, True)
+
+    exported = COCO(tmp_path / "out.json")
+    (ignored,) = exported.loadAnns(exported.getAnnIds(iscrowd=True))
+    assert (exported.imgs[ignored["image_id"]]["file_name"], ignored["bbox"]) == ("val/c.jpg", [50, 20, 100, 60])
+    sheets = json.loads((tmp_path / "sheets/contact-sheets.json").read_text())["sheets"]
+    assert sheets == {
+        "class-001-cat.jpg": {"train/a.jpg": "cat", "val/c.jpg": "cat"},
+        "class-002-dog.jpg": {"train/a.jpg": "dog", "train/b.jpg": "dog"},
+        "problems-001.jpg": {"val/c.jpg": "flipped-box"},
+    }
+    with Image.open(tmp_path / "sheets/problems-001.jpg") as sheet:
+        lower_edge = np.asarray(sheet.convert("L"))[110 + 79, 60 + 55 : 60 + 145]  # 200x100, centred in 320x320
+    assert np.abs(lower_edge.astype(int) - 0x75).max() < 20
+    assert problems_of(load(tmp_path)) == before
+
+
+def test_neither_export_nor_draw_harms_the_dataset(tmp_path):
+    datasets.coco(tmp_path)
+    dataset = load(tmp_path)
+    with pytest.raises(UserError, match="own files"):
+        export(dataset, tmp_path / "annotations/instances_val2017.json")
+    with pytest.raises(UserError, match="holds files of the dataset"):
+        draw_sheets(dataset, tmp_path / "val2017")

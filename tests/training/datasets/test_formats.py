@@ -1,34 +1,25 @@
 """Every layout, and every way of saving it, gives the same labels."""
 
+import re
 import unicodedata
-from functools import partial
 
 import pytest
 from PIL import Image
 
 from tests.support import datasets
 from tests.support.datasets import CLASSES, LABELS, labels_of, problems_of, put, put_image, voc_xml
+from tests.support.layouts import LAYOUTS
 from tests.support.pictures import as_stored, encode
 from training.datasets.load import load
 from training.datasets.records import DatasetError
 
-LAYOUTS = {
-    "voc": datasets.voc_standard,
-    "voc beside": datasets.voc_beside,
-    "voc siblings": partial(datasets.voc_standard, images="IMAGES", labels="annotations"),
-    "coco": datasets.coco,
-    "coco roboflow": partial(datasets.coco, file="{}/_annotations.coco.json", folder="{}", ids=(0, 1)),
-    "yolo": datasets.yolo,
-    "yolo mapping": partial(datasets.yolo, layout="{kind}/{split}", names="names:\n  1: dog\n  0: cat"),
-    "yolo polygons": partial(datasets.yolo, names=None, polygons=True),
-    "csv": datasets.table,
-    "csv reordered": partial(datasets.table, columns="class,xmax,xmin,ymax,ymin,filename"),
-}
 SAVINGS = {
     "clean": str.encode,
     "bom and crlf": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
     "blank lines": lambda text: ("\n" + text.replace("\n", "\n\n")).encode(),
+    "utf-16 with no bom": lambda text: text.encode("utf-16-le"),
+    "old mac lines": lambda text: text.replace("\n", "\r").encode(),
 }
 
 
@@ -37,13 +28,39 @@ SAVINGS = {
 def test_a_layout_is_found_and_read(layout, saving, tmp_path):
     LAYOUTS[layout](tmp_path)
     for path in [path for path in tmp_path.rglob("*.*") if path.is_file()]:
-        if path.suffix != ".jpg":
+        if path.suffix not in (".jpg", ".record"):
             path.write_bytes(SAVINGS[saving](path.read_text()))
         put(path.with_name(f"._{path.name}"), b"\0\5\26\7")
         put(tmp_path / "__MACOSX" / path.relative_to(tmp_path), b"\0\5\26\7")
     dataset = load(tmp_path)
-    assert (dataset.format, dataset.classes, problems_of(dataset)) == (layout.split()[0], CLASSES, [])
+    assert (dataset.format, dataset.classes) == (layout.split()[0], CLASSES)
+    remarks = {"encoding"} if "utf-16" in saving else set()
+    assert {kind for kind, _, _ in problems_of(dataset)} - {"box-format"} == remarks
     assert labels_of(dataset) == LABELS
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_letter_case_of_file_names_keys_tags_and_headers_changes_nothing(layout, tmp_path):
+    LAYOUTS[layout](tmp_path)
+    keys = {".json": r'"\w+":', ".jsonl": r'"\w+":', ".xml": r"</?\w+|\w+=", ".csv": r"\A.*(xmin|bbox|XMin|width).*"}
+    for path in [path for path in tmp_path.rglob("*.*") if path.is_file()]:
+        if path.suffix in keys:
+            path.write_text(re.sub(keys[path.suffix], lambda match: match[0].upper(), path.read_text()))
+        path.rename(path.with_suffix(path.suffix.upper()))
+    assert labels_of(load(tmp_path)) == LABELS
+
+
+@pytest.mark.parametrize("separator", [";", "\t", ",", " , "])
+@pytest.mark.parametrize("layout", [name for name in LAYOUTS if name.startswith(("csv", "open", "kitti", "yolo"))])
+def test_the_separator_changes_nothing(layout, separator, tmp_path):
+    LAYOUTS[layout](tmp_path)
+    for path in tmp_path.rglob("*.csv"):
+        path.write_text(
+            "\n".join(re.sub(r",(?! )", separator, row) for row in ["Labels,,", *path.read_text().split("\n")])
+        )
+    for path in tmp_path.rglob("?.txt"):
+        path.write_text(path.read_text().replace(" ", separator))
+    assert labels_of(load(tmp_path)) == LABELS
 
 
 def test_a_european_spreadsheet_with_a_title(tmp_path):

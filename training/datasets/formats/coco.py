@@ -1,44 +1,50 @@
 """COCO JSON: one file for each split."""
 
-import json
 import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
-from training.datasets.folder import Folder, only_image, split_of, stem
-from training.datasets.records import Entry, Findings, Kind, Label
-from training.datasets.text import is_true, number, read_text, split_named_in, stated_size, tidy
+from training.datasets import shapes
+from training.datasets.export import MARK
+from training.datasets.folder import Folder, split_for
+from training.datasets.matching import locate, only_image
+from training.datasets.records import Box, Entry, Findings, Kind, Label
+from training.datasets.syntax import json_files
+from training.datasets.syntax.json_files import Object, member, objects
+from training.datasets.text import identity, is_true, number, split_named_in, stated_size
 
-_OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_")
-_PARTS = ("images", "annotations", "categories")
+TITLE = "COCO"
+SUFFIXES = (".json",)
+
+_OTHER_TASKS = ("captions_", "panoptic_", "stuff_")
 
 
 def read(folder: Folder, findings: Findings) -> Iterator[Entry]:
-    for file in folder.files(".json"):
-        if posixpath.basename(file).startswith(_OTHER_TASKS):
-            continue
-        text = read_text(folder.root / file)
-        if not text.strip():
-            findings.add("bad-label-file", file, None, "is empty. Export it again.")
-        if not re.search(r'"(images|annotations)"', text):
-            continue
-        try:
-            content = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            message = f"is not valid JSON ({getattr(error, 'msg', error)}). Its labels are skipped."
-            findings.add("bad-label-file", file, getattr(error, "lineno", None), message)
-            continue
+    names = {file: posixpath.basename(file).lower() for file in folder.label_files(*SUFFIXES)}
+    files = [file for file, name in names.items() if folder.chosen or not name.startswith(_OTHER_TASKS)]
+    keypoints = [file for file in files if "keypoints" in names[file]]
+    yield from _read(folder, [file for file in files if "keypoints" not in names[file]], findings)
+    # A keypoints file repeats the instances of one class, so it counts only for images that have no others.
+    if labelled := set(findings.mentioned):
+        keypoints = [file for file in keypoints if not names[file].startswith("person_keypoints_")]
+    yield from (entry for entry in _read(folder, keypoints, findings) if entry.image not in labelled)
+
+
+def _read(folder: Folder, files: list[str], findings: Findings) -> Iterator[Entry]:
+    for file, content, text in json_files.documents(folder, files, "images|annotations", findings):
         if not isinstance(content, dict) or "images" not in content:
             continue
-        parts = [content.get(part) or [] for part in _PARTS]
-        if not all(isinstance(part, list) and all(isinstance(item, dict) for item in part) for part in parts):
-            findings.add("bad-label-file", file, None, f"{', '.join(_PARTS)} must be lists of objects. Skipped.")
-        elif "annotations" not in content:
-            findings.add("bad-label-file", file, None, 'lists images, but has no "annotations". Skipped.')
-        else:
-            yield from _entries(folder, file, parts, _box_lines(text), findings)
+        with findings.file(file):
+            if "annotations" not in content:
+                raise ValueError('lists images, but has no "annotations"')
+            annotations = objects(content["annotations"], "annotations")
+            if not annotations or not all(_is_another_task(annotation) for annotation in annotations):
+                yield from _entries(folder, file, content, _box_lines(text), findings)
+
+
+def _is_another_task(annotation: Object) -> bool:
+    return "bbox" not in annotation and ("caption" in annotation or "segments_info" in annotation)
 
 
 def _box_lines(text: str) -> list[int]:
@@ -51,50 +57,56 @@ def _box_lines(text: str) -> list[int]:
     return lines
 
 
-def _identity(value: object) -> str:
-    """Ids come as 7, 7.0 and "7"."""
-    return str(value).strip().removesuffix(".0")
-
-
-def _entries(folder: Folder, file: str, parts: list[Any], lines: list[int], findings: Findings) -> Iterator[Entry]:
-    pictures, annotations, categories = parts
-    names = {_identity(category.get("id")): tidy(str(category.get("name") or "")) for category in categories}
+def _entries(folder: Folder, file: str, content: Object, lines: list[int], findings: Findings) -> Iterator[Entry]:
+    pictures, annotations, categories = (objects(content.get(p), p) for p in ("images", "annotations", "categories"))
+    names = {identity(category.get("id")): json_files.name(category.get("name")) for category in categories}
+    paths = {identity(picture.get("id")): str(picture.get("file_name") or "") for picture in pictures}
+    if len(paths) < len(pictures):
+        raise ValueError("two images share an id, so their boxes cannot be told apart")
     findings.classes += [names[id_] for id_ in sorted(names, key=lambda id_: (len(id_), id_))]
-    known = {_identity(picture.get("id")) for picture in pictures}
-    if len(known) < len(pictures):
-        findings.add(
-            "bad-label-file", file, None, "two images share an id, so their boxes cannot be told apart. Skipped."
-        )
-        return
+    located = locate(folder, file, paths.values())
     remaining = iter(lines if len(lines) == sum("bbox" in annotation for annotation in annotations) else [])
     labels: dict[str, list[Label]] = defaultdict(list)
     for annotation in annotations:
         line = next(remaining, None) if "bbox" in annotation else None
-        owner, category = _identity(annotation.get("image_id")), _identity(annotation.get("category_id"))
+        owner, category = identity(annotation.get("image_id")), identity(annotation.get("category_id"))
         try:
-            if owner not in known:
+            if owner not in paths:
                 raise ValueError(f"no image has the id {owner}")
             if category not in names:
                 raise ValueError(f"no category has the id {category}")
-            kind = Kind.CROWD if is_true(annotation.get("iscrowd")) else Kind.OBJECT
-            labels[owner].append(Label(names[category], _box(annotation), line, kind))
+            labels[owner].append(Label(names[category], _box(annotation), line, _kind(annotation)))
         except ValueError as error:
-            findings.add("bad-box", file, line, f"annotation {annotation.get('id')}: {error}. The box is skipped.")
+            image = next(iter(located[paths[owner]]), None) if owner in paths else None
+            message = f"annotation {annotation.get('id')}: {error}. The box is skipped."
+            findings.add("bad-box", file, line, message, image)
 
-    for picture in pictures:
-        written = str(picture.get("file_name") or "")
-        if image := only_image(folder.resolve(written, file), written or "(no file_name)", file, None, findings):
-            split = split_named_in(stem(file)) or split_of(file) or split_of(image)
+    info = member(content, "info")
+    from_label_studio = str(info.get("contributor")).lower() == "label studio"
+    for picture, (id_, written) in zip(pictures, paths.items(), strict=True):
+        if from_label_studio and id_ not in labels and located[written]:
+            continue  # it lists a task that nobody opened just as it lists an empty scene
+        if image := only_image(located[written], written, file, None, findings):
+            split = split_named_in(str(picture.get("split"))) if MARK in info else split_for(file, image)
             size = stated_size(picture.get("width"), picture.get("height"))
-            yield Entry(image, file, None, split, labels[_identity(picture.get("id"))], size)
+            yield Entry(image, file, None, split, labels[id_], size, upright=from_label_studio or MARK in info)
 
 
-def _box(annotation: dict[str, Any]) -> tuple[float, float, float, float]:
+def _kind(annotation: Object) -> Kind:
+    if not is_true(annotation.get("iscrowd")):
+        return Kind.OBJECT
+    # CVAT, which adds `attributes`, sets iscrowd on every painted mask, because COCO ties it to run-length coding.
+    if member(annotation, "segmentation") and isinstance(annotation.get("attributes"), dict):
+        return Kind.OBJECT
+    return Kind.DIFFICULT if is_true(annotation.get("difficult")) else Kind.CROWD
+
+
+def _box(annotation: Object) -> Box:
     box, outline = annotation.get("bbox"), annotation.get("segmentation")
     if isinstance(box, list) and len(box) == 4:
-        x, y, width, height = map(number, box)
-        return x, y, x + width, y + height
+        # CVAT gives a turned rectangle as it was before the turn. A mask's box already encloses it.
+        rotation = 0 if member(annotation, "segmentation") else member(annotation, "attributes").get("rotation")
+        return shapes.turned(shapes.from_corner(*map(number, box)), number(rotation or 0))
     if not box and isinstance(outline, list) and outline and all(isinstance(p, list) and len(p) >= 6 for p in outline):
-        points = [number(value) for polygon in outline for value in polygon]
-        return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
+        return shapes.around([number(value) for polygon in outline for value in polygon])
     raise ValueError("its bbox is not [x, y, width, height]")

@@ -1,117 +1,106 @@
 """Pascal VOC: one XML file for each image."""
 
+import math
+import posixpath
 import re
 from collections.abc import Iterator
-from typing import Any
-from xml.etree.ElementTree import Element, ParseError, TreeBuilder
 
-from defusedxml import DefusedXmlException
-from defusedxml.ElementTree import DefusedXMLParser
+from training.datasets import shapes
+from training.datasets.folder import Folder, key, split_of, stem
+from training.datasets.matching import locate, namesakes, only_image
+from training.datasets.records import Box, Entry, Findings, Kind, Label
+from training.datasets.syntax import xml_files
+from training.datasets.syntax.xml_files import Element
+from training.datasets.text import is_true, number, numbered_lines, split_named_in, stated_size, tidy
 
-from training.datasets.folder import Folder, key, only_image, split_of, stem
-from training.datasets.records import DatasetError, Entry, Findings, Kind, Label
-from training.datasets.text import is_true, number, numbered_lines, read_text, split_named_in, stated_size, tidy
+TITLE = "VOC"
+SUFFIXES = (".xml",)
 
-_DECLARATION = re.compile(r"\A\s*<\?xml[^>]*\?>")
 _SET_NAMES = ("trainval", "train", "val", "valid", "validation", "test")
 
 
 def read(folder: Folder, findings: Findings) -> Iterator[Entry]:
-    files = folder.files(".xml")
-    if files:
+    named = namesakes(folder, folder.label_files(*SUFFIXES))
+    taken = {image for images in named.values() for image in images}
+    if named and not folder.chosen:
         _read_image_sets(folder, findings)
-    for file in files:
-        namesakes = folder.namesakes(file)
-        try:
-            root = _parse(folder, file)
-        except (ParseError, LookupError, OSError) as error:
-            findings.mentioned.update(namesakes)
-            line = error.position[0] if isinstance(error, ParseError) else None
-            findings.add("bad-label-file", file, line, f"cannot be read as XML ({error}). Its image is skipped.")
-            continue
-        if root.tag != "annotation":
-            if namesakes:
-                findings.add("bad-label-file", file, 1, f"starts with <{root.tag}>, not VOC's <annotation>. Skipped.")
-            continue
-        # The XML file's own name comes first: <filename> goes stale whenever files are renamed.
-        written = (root.findtext("filename") or "").strip()
-        candidates = namesakes or (folder.resolve(written, file) if written else [])
-        if len(candidates) > 1:
-            candidates = [c for c in candidates if key(c).endswith(key(written))] or candidates
-        if image := only_image(candidates, written or stem(file), file, None, findings):
-            size = stated_size(root.findtext("size/width"), root.findtext("size/height"))
-            yield Entry(image, file, None, split_of(image) or split_of(file), _labels(root, file, findings), size)
+    for file, candidates in named.items():
+        findings.mentioned.update(candidates)
+        with findings.file(file):
+            root = xml_files.parse(folder, file)
+            if root is None:
+                if image := only_image(candidates, stem(file), file, None, findings):
+                    yield Entry(image, file, None, split_of(image) or split_of(file), [])
+            elif root.tag == "annotation":
+                yield from _entry(folder, file, root, candidates, taken, findings)
+            elif candidates:
+                findings.mentioned.difference_update(candidates)
+                raise ValueError(f"starts with <{root.tag}>, not VOC's <annotation>")
 
 
-def _labels(root: Element, file: str, findings: Findings) -> list[Label]:
-    # The PASCAL challenge counts pixels from 1. Labelling tools that borrow its format count from 0.
-    origin = 1 if "PASCAL VOC" in (root.findtext("source/annotation") or "") else 0
-    labels = []
-    for element in root.findall("object"):  # direct children only: a person's <part>s have boxes too
-        line = int(element.attrib["line"])
-        try:
-            corners = [element.findtext(f"bndbox/{side}") for side in ("xmin", "ymin", "xmax", "ymax")]
-            if None in corners:
-                raise ValueError("the object has no complete <bndbox>")
-            xmin, ymin, xmax, ymax = map(number, corners)
-        except ValueError as error:
-            findings.add("bad-box", file, line, f"{error}. The box is skipped.")
-            continue
-        kind = Kind.DIFFICULT if is_true(element.findtext("difficult")) else Kind.OBJECT
-        labels.append(
-            Label(tidy(element.findtext("name") or ""), (xmin - origin, ymin - origin, xmax, ymax), line, kind)
-        )
-    return labels
+def _entry(
+    folder: Folder, file: str, root: Element, candidates: list[str], taken: set[str], findings: Findings
+) -> Iterator[Entry]:
+    # The XML file's own name comes first: <filename> goes stale whenever files are renamed.
+    written = (root.findtext("filename") or "").strip()
+    if written and not candidates and key(stem(written)) != key(stem(file)):
+        candidates = [image for image in locate(folder, file, [written])[written] if image not in taken]
+    if len(candidates) > 1:
+        candidates = [c for c in candidates if key(c).endswith(key(written))] or candidates
+    if image := only_image(candidates, written or stem(file), file, None, findings):
+        # The PASCAL challenge counts pixels from 1. Labelling tools that borrow its format count from 0.
+        origin = 1 if "PASCAL VOC" in (root.findtext("source/annotation") or "") else 0
+        labels = []
+        for element in root.findall("object"):  # direct children only: a person's <part>s have boxes too
+            line = xml_files.line(element)
+            with findings.box(file, line, image):
+                kind = Kind.DIFFICULT if is_true(element.findtext("difficult")) else Kind.OBJECT
+                labels.append(Label(tidy(element.findtext("name") or ""), _box(element, origin), line, kind))
+        size = stated_size(root.findtext("size/width"), root.findtext("size/height"))
+        upright = root.findtext("owner/name") == "Label Studio"
+        yield Entry(image, file, None, split_of(image) or split_of(file), labels, size, upright=upright)
 
 
-class _LineBuilder(TreeBuilder):
-    """Notes each element's line, and drops namespaces and letter case from its tag."""
-
-    expat: Any
-
-    def start(self, tag: str, attrs: dict[str, str], /) -> Element:
-        return super().start(tag.rpartition("}")[2].lower(), {"line": str(self.expat.CurrentLineNumber)})
-
-
-def _parse(folder: Folder, file: str) -> Element:
-    with (folder.root / file).open("rb") as stream:
-        declared = re.search(rb"encoding=[\"']((?!utf)[\w-]+)", stream.read(100), re.IGNORECASE)
-    text = read_text(folder.root / file, declared[1].decode() if declared else "cp1252")
-    if not text.strip():
-        return Element("annotation")
-    builder = _LineBuilder()
-    parser = DefusedXMLParser(target=builder)
-    builder.expat = parser.parser
-    try:
-        parser.feed(_DECLARATION.sub(lambda match: "\n" * match[0].count("\n"), text))
-        root: Element = parser.close()
-    except DefusedXmlException as error:
-        raise DatasetError(
-            f"{file} declares an XML entity, which can exhaust memory or read other files. Remove its DOCTYPE."
-        ) from error
-    return root
+def _box(element: Element, origin: int) -> Box:
+    corners = [element.findtext(f"bndbox/{side}") for side in ("xmin", "ymin", "xmax", "ymax")]
+    if None not in corners:
+        xmin, ymin, xmax, ymax = map(number, corners)
+        attributes = {a.findtext("name"): a.findtext("value") for a in element.findall("attributes/attribute")}
+        return shapes.turned((xmin - origin, ymin - origin, xmax, ymax), number(attributes.get("rotation") or 0))
+    if element.find("robndbox") is None:
+        raise ValueError("the object has no complete <bndbox>")
+    *box, radians = (number(element.findtext(f"robndbox/{name}")) for name in ("cx", "cy", "w", "h", "angle"))
+    return shapes.turned(shapes.from_centre(*box), math.degrees(radians))
 
 
 def _read_image_sets(folder: Folder, findings: Findings) -> None:
-    files = [
-        file
-        for file in folder.files(".txt")
-        if re.search(r"(^|/)imagesets/(main/)?[^/]+$", file.lower()) and stem(file).lower() in _SET_NAMES
-    ]
-    for file in sorted(files, key=lambda file: _SET_NAMES.index(stem(file).lower())):
-        split = split_named_in(stem(file))
-        assert split is not None
-        earlier_may_repeat = not any(stem(other).lower() == "train" for other in files)  # trainval holds val too
-        if stem(file).lower() == "trainval" and not earlier_may_repeat:
+    texts = folder.files(".txt")
+    lists = {file: stem(file).lower() for file in texts if re.search(r"(^|/)imagesets/(main/)?[^/]+$", file.lower())}
+    files = sorted((file for file in lists if lists[file] in _SET_NAMES), key=lambda f: _SET_NAMES.index(lists[f]))
+    has_train = "train" in lists.values()  # otherwise trainval stands in for it, and holds val too
+    for file in files:
+        if lists[file] == "trainval" and has_train:
             continue
-        for line, name in numbered_lines(read_text(folder.root / file)):
-            matches = folder.resolve(name, file)
-            if not matches:
-                findings.add("missing-image", file, line, f"lists {name}, but there is no such image.")
-            for image in matches:
-                earlier = findings.image_splits.get(image, split)
-                if earlier != split and not (earlier == "train" and earlier_may_repeat):
-                    findings.add(
-                        "duplicate", file, line, f"{name} is in two splits, {earlier} and {split}. Used in {split}."
-                    )
-                findings.image_splits[image] = split
+        split = split_named_in(lists[file]) or "train"
+        for line, name, image in _members(folder, file, findings):
+            earlier = findings.image_splits.get(image, split)
+            if earlier != split and (has_train or earlier != "train"):
+                message = f"{name} is in two splits, {earlier} and {split}. Used in {split}."
+                findings.add("duplicate", file, line, message, image)
+            findings.image_splits[image] = split
+    # CVAT, which adds labelmap.txt, names a list after each subset, and calls it `default` if there is none.
+    from_cvat = any(posixpath.basename(file).lower() == "labelmap.txt" for file in texts)
+    for file, name in lists.items():
+        is_subset = name == "default" or (from_cvat and not name.endswith(tuple(f"_{known}" for known in _SET_NAMES)))
+        if files and is_subset and name not in _SET_NAMES:
+            for _, _, image in _members(folder, file, findings):
+                findings.image_splits.setdefault(image, split_named_in(name) or "train")
+
+
+def _members(folder: Folder, file: str, findings: Findings) -> Iterator[tuple[int, str, str]]:
+    rows = numbered_lines(folder.text(file))
+    located = locate(folder, file, (name for _, name in rows))
+    for line, name in rows:
+        if not located[name]:
+            findings.add("missing-image", file, line, f"lists {name}, but there is no such image.")
+        yield from ((line, name, image) for image in located[name])

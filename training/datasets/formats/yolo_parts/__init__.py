@@ -1,0 +1,1 @@
+"""What the YOLO reader decides for a whole dataset."""

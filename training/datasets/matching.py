@@ -1,0 +1,228 @@
+"""Which image a label belongs to. Paths go stale, but a label never moves to another folder's image on a guess."""
+
+import functools
+import os
+import posixpath
+import re
+import weakref
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from training.datasets.folder import Folder, key, split_of, stem
+from training.datasets.records import SPLITS, Findings
+from training.datasets.text import split_named_in
+
+# Words that say what a folder holds, and not which photos.
+_ROLE = re.compile(
+    r"(jpeg|png)?images?|imgs?|pictures|photos|frames|labels?|annotations?|anns?|annos?|annots?|xmls?|jsons?|txts?|csv"
+    r"|yolo|voc|coco|gt|data|dataset|obj|default|imagesets|main|[a-z]:"
+)
+_UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}(-|__)")  # Label Studio's
+_FEW = 8
+
+Place = tuple[str, ...]
+
+
+class _Claim(NamedTuple):
+    place: Place  # where the label says that its image is
+    name: str  # the image's name, as the label spells it
+    candidates: list[str]
+    exact: bool = False  # the path leads to the image as it is written
+
+
+@functools.lru_cache(4096)
+def place(directory: str) -> Place:
+    """What tells a folder from its siblings: `labels/day2` and `day2/images` are both `day2`."""
+    names = []
+    for part in key(directory).split("/"):
+        if name := " ".join(word for word in re.findall(r"[^\W_]+:?", part) if not _ROLE.fullmatch(word)):
+            names.append(split_named_in(name) or name if re.fullmatch(r"[a-z]+", name) else name)
+    return tuple(names)
+
+
+def _place_of(path: str) -> Place:
+    return place(posixpath.dirname(path))
+
+
+def _plain(name: str) -> str:
+    """A name as an upload leaves it: percent-decoded, with `_` for spaces and no other punctuation."""
+    return re.sub(r"[^-\w.]", "", key(unquote(name)).replace(" ", "_"))
+
+
+def _unprefixed(name: str) -> str:
+    return name[prefix.end() :] if (prefix := _UPLOAD_PREFIX.match(name)) else name
+
+
+class _Index:
+    def __init__(self, images: list[str]) -> None:
+        self.images = set(images)
+        self.by_stem: dict[str, list[str]] = defaultdict(list)
+        for image in images:
+            self.by_stem[key(stem(image))].append(image)
+        self.places = {name for image in images for name in _place_of(image)}
+        self.names_repeat = any(len(namesakes) > 1 for namesakes in self.by_stem.values())
+        self._by_place: dict[str, dict[str, list[str]]] = {}
+
+    @functools.cached_property
+    def _uploads(self) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
+        plain: dict[str, list[str]] = defaultdict(list)
+        unprefixed: dict[str, list[str]] = defaultdict(list)
+        for name, images in self.by_stem.items():
+            plain[_plain(name)] += images
+            unprefixed[_unprefixed(_plain(name))] += images
+        return plain, unprefixed
+
+    def stemmed(self, name: str, near: Place) -> list[str]:
+        images = self.by_stem.get(name, [])
+        if len(images) <= _FEW:
+            return images
+        if name not in self._by_place:  # every video has a frame 0: comparing all with all would be quadratic
+            self._by_place[name] = defaultdict(list)
+            for image in images:
+                for part in set(_place_of(image)):
+                    self._by_place[name][part].append(image)
+        return min(filter(None, map(self._by_place[name].get, near)), key=len, default=images)
+
+    def named(self, name: str, near: Place) -> list[str]:
+        return [image for image in self.stemmed(stem(name), near) if key(posixpath.basename(image)) == name]
+
+    def uploaded(self, name: str) -> list[str]:
+        """One side may have an upload prefix. Two different prefixes are two uploads, or two dates."""
+        plain, unprefixed = self._uploads
+        name = _plain(name)
+        return (name and (plain.get(name) or plain.get(_unprefixed(name)) or unprefixed.get(name))) or []
+
+
+_INDEXES: weakref.WeakKeyDictionary[Folder, _Index] = weakref.WeakKeyDictionary()
+
+
+def _index(folder: Folder) -> _Index:
+    if folder not in _INDEXES:
+        _INDEXES[folder] = _Index(folder.images)
+    return _INDEXES[folder]
+
+
+def namesakes(folder: Folder, files: Iterable[str]) -> dict[str, list[str]]:
+    """For label files that are named like their image: `a.jpg` for `a.xml`, or for `a.jpg.xml`."""
+    index, claims = _index(folder), {}
+    for file in files:
+        name, near = key(stem(file)), _place_of(file)
+        found = index.stemmed(name, near) or index.named(name, near) or index.uploaded(name)
+        claims[file] = _Claim(near, name, _nearest(found, file))
+    return _settle(index, claims)
+
+
+def locate(folder: Folder, source: str, paths: Iterable[str]) -> dict[str, list[str]]:
+    """For the paths that are written in `source`, which may be stale, URLs, or from another machine."""
+    index, claims = _index(folder), {}
+    home, split = _place_of(source), split_named_in(stem(source))
+    for written in dict.fromkeys(paths):
+        path = re.sub(r"^(\w+://[^?]*)\?.*", r"\1", re.sub(r"^.*[?&]d=", "", written)).replace("\\", "/")
+        *folders, name = key(path).split("/")
+        near = home + place("/".join(folders))
+        if not near and split and index.names_repeat:
+            near = (split,)
+        found = index.named(name, near) or index.stemmed(name, near) or index.stemmed(stem(name), near)
+        found = found or index.uploaded(stem(name)) or index.uploaded(name)
+        if not found:
+            folder.refuse_if_outside(written, source)
+        literal = [posixpath.normpath(posixpath.join(start, path)) for start in (posixpath.dirname(source), "")]
+        literal = [image for image in literal if image in index.images]
+        if len(found) > 1:
+            shared = {c: len(os.path.commonprefix([key(c).split("/")[-2::-1], folders[::-1]])) for c in found}
+            most = max(shared.values())
+            found = _nearest([c for c in found if shared[c] == most], source)
+        if literal and (len(found) > 1 or folders):
+            found = literal[:1] if len(found) > 1 or found[0] not in literal else found
+        claims[written] = _Claim(near, name, found, bool(found) and found[0] in literal)
+    return _settle(index, claims)
+
+
+def _nearest(candidates: list[str], source: str) -> list[str]:
+    """Images in the label file's own split first, then those that share most folders with it."""
+    if len(candidates) < 2:
+        return candidates
+    folders = source.lower().split("/")[:-1]
+    split = split_of(source) or split_named_in(stem(source))
+
+    def closeness(image: str) -> tuple[bool, int, int, bool, bool, bool]:
+        theirs = image.lower().split("/")[:-1]
+        return (
+            split is not None and split_of(image) == split,
+            len(os.path.commonprefix([theirs, folders])),
+            len(set(theirs) & set(folders)),
+            theirs == folders,
+            not any("segmentation" in name or "mask" in name for name in theirs),
+            stem(image) == stem(source),
+        )
+
+    scored = {image: closeness(image) for image in candidates}
+    best = max(scored.values())
+    return [image for image, score in scored.items() if score == best]
+
+
+def _apart(first: Place, second: Place) -> bool:
+    return not (set(first) <= set(second) or set(second) <= set(first))
+
+
+def _affinity(claim: _Claim, image: str) -> int:
+    return len(set(claim.place) & set(_place_of(image)))
+
+
+def _settle(index: _Index, claims: dict[str, _Claim]) -> dict[str, list[str]]:
+    """Each label's images, without those that the other labels show to be somebody else's."""
+    best_from: dict[Place, int] = defaultdict(int)
+    best_into: dict[Place, int] = defaultdict(int)
+    for claim in claims.values():
+        for image in claim.candidates:
+            best_from[claim.place] = max(best_from[claim.place], _affinity(claim, image))
+            best_into[_place_of(image)] = max(best_into[_place_of(image)], _affinity(claim, image))
+
+    def is_elsewhere(claim: _Claim, image: str) -> bool:
+        there = _place_of(image)
+        if claim.exact or not _apart(claim.place, there):
+            return False
+        has_own_folder = claim.place[-1] in index.places and claim.place[-1] not in there
+        return has_own_folder or _affinity(claim, image) < max(best_from[claim.place], best_into[there])
+
+    found = {label: [c for c in claim.candidates if not is_elsewhere(claim, c)] for label, claim in claims.items()}
+    rivals: dict[str, list[str]] = defaultdict(list)
+    for label, candidates in found.items():
+        if len(candidates) == 1:
+            rivals[candidates[0]].append(label)
+    for image, labels in rivals.items():
+        if len(labels) > 1:
+            winners = _winners(image, {label: claims[label] for label in labels})
+            found |= {label: [] for label in labels if label not in winners}
+    return found
+
+
+def _winners(image: str, claims: dict[str, _Claim]) -> set[str]:
+    """The labels that keep an image which several name. None do if they mean different photos equally well."""
+    spellings = key(stem(image)), key(posixpath.basename(image))
+    ranks = {label: (claim.name in spellings, claim.exact, _affinity(claim, image)) for label, claim in claims.items()}
+    first = max(ranks, key=ranks.__getitem__)
+
+    def means_the_same(claim: _Claim) -> bool:
+        ours, theirs = (tuple(part for part in c.place if part not in SPLITS) for c in (claim, claims[first]))
+        return (claim.name in spellings or claim.name == claims[first].name) and not _apart(ours, theirs)
+
+    same = {label for label, claim in claims.items() if means_the_same(claim)}
+    return set() if any(ranks[label] == ranks[first] for label in claims.keys() - same) else same
+
+
+def only_image(candidates: list[str], wanted: str, source: str, line: int | None, findings: Findings) -> str | None:
+    """The one candidate, or None with the reason among the findings."""
+    findings.mentioned.update(candidates)
+    if len(candidates) == 1:
+        return candidates[0]
+    if candidates:
+        message = f"{wanted} could be {' or '.join(candidates[:3])}. Skipped; rename or remove one."
+        findings.add("ambiguous-image", source, line, message)
+    else:
+        outside = " (its path leaves the dataset)" if wanted.replace("\\", "/").startswith("../") else ""
+        message = f"the image {wanted or '(no name)'} is missing{outside}. Its labels are skipped."
+        findings.add("missing-image", source, line, message)
+    return None
