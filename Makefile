@@ -11,7 +11,7 @@ COMMA := ,
 PYTHON ?= $(shell for p in python3.13 python3.12 python3.11 python3 python; do \
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
 
-.PHONY: install serve test lint format check-deploy check-wheel check-compat parity bench constraints
+.PHONY: install serve test lint format check-deploy check-bucket check-wheel check-compat parity bench constraints
 
 install: $(VENV)/.installed-gpu-$(GPU)
 
@@ -33,6 +33,9 @@ format: $(VENV)/.installed-dev
 
 check-deploy: $(VENV)/.installed-dev .tools/bin/kube-apiserver
 	PATH="$(CURDIR)/.tools/bin:$$PATH" $(VENV)/bin/python -m pytest checks/deploy tests/test_deployment_files.py $(ARGS)
+
+check-bucket: $(VENV)/.installed-dev .tools/bin/minio
+	PATH="$(CURDIR)/.tools/bin:$$PATH" $(VENV)/bin/python -m pytest checks/bucket $(ARGS)
 
 check-wheel: $(VENV)/.installed-dev
 	$(VENV)/bin/python -m pytest checks/test_wheel.py $(ARGS)
@@ -61,7 +64,7 @@ $(VENV)/.installed-gpu-$(GPU): pyproject.toml constraints.txt | $(VENV)/bin/pyth
 	@touch $@
 
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(VENV)/bin/python
-	$(VENV)/bin/python -m pip install --disable-pip-version-check -c constraints.txt -e ".[train,video,dev]"
+	$(VENV)/bin/python -m pip install --disable-pip-version-check -c constraints.txt -e ".[train,video,s3,dev]"
 	@touch $@
 
 # PyTorch pins CUDA libraries of its own, so the peers go in first and without the constraints.
@@ -70,8 +73,8 @@ $(PEERS_VENV)/.installed-peers: pyproject.toml constraints.txt benchmarks/peers.
 	$(PEERS_VENV)/bin/python -m pip install --disable-pip-version-check -c constraints.txt -e ".[$(EXTRAS),dev]"
 	@touch $@
 
-.tools/bin/kube-apiserver:
-	@command -v micromamba >/dev/null || { echo "check-deploy installs its tools with micromamba:" \
+.tools/bin/kube-apiserver .tools/bin/minio:
+	@command -v micromamba >/dev/null || { echo "This check installs its tools with micromamba:" \
 		"https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html" >&2; exit 1; }
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools" --channel conda-forge \
-		kubernetes-server kubernetes-client etcd docker-compose
+		kubernetes-server kubernetes-client etcd docker-compose minio-server
