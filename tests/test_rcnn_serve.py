@@ -10,7 +10,7 @@ from tests.support.command import python, rcnn_serve
 from tests.support.pictures import PNG
 from tests.support.waiting import ROOT
 
-TRAIN_EXTRA = ["rich", "yaml", "lxml", "jinja2", "pooch", "pycocotools", "matplotlib", "charset_normalizer"]
+TRAIN_EXTRA = ["rich", "yaml", "lxml", "jinja2", "pycocotools", "matplotlib", "imagehash", "google_crc32c"]
 
 
 @pytest.fixture
@@ -30,8 +30,10 @@ def test_help_lists_the_commands_and_a_wrong_one_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("command", ["predict", "convert"])
-def test_usage_shows_the_name_that_was_typed(command, crowded):
-    assert rcnn_serve(command, "--help", cwd=crowded).stdout.startswith(f"usage: rcnn-serve {command} ")
+def test_usage_needs_no_extra_and_shows_the_name_that_was_typed(command, crowded):
+    assert rcnn_serve(command, "--help", cwd=crowded, without=TRAIN_EXTRA).stdout.startswith(
+        f"usage: rcnn-serve {command} "
+    )
 
 
 def test_usage_of_a_module_shows_python_m():

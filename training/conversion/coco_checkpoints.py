@@ -4,6 +4,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import pooch
+
 from model.errors import UserError
 from model.files import sha256
 from model.runtime import cache_folder
@@ -31,11 +33,6 @@ def identify(digest: str) -> CocoCheckpoint | None:
 
 def fetch(file: CocoCheckpoint) -> Path:
     """From the cache, or downloaded into it."""
-    try:
-        import pooch
-    except ImportError:
-        raise UserError("Downloading needs the [train] extra. Install it, or pass a checkpoint's path.") from None
-
     folder, name = cache_folder() / "checkpoints", file.address.rpartition("/")[2]
     # pooch checks only whole hashes, so the start of this one is checked here.
     if (folder / name).is_file() and sha256(folder / name).startswith(file.hash_start):

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 import yaml
-from PIL import Image
+from PIL import Image, ImageOps
 from pycocotools.coco import COCO
 
 from model.imaging import images
@@ -25,11 +25,11 @@ CLASSES = ["=1+1", 'no: "<猫>" & #', "010"]
 def photos(tmp_path, spotter):
     """Files whose names and formats are awkward, and a model whose classes are. Each image has its own width."""
     patches = {"red": (7, 11, 90, 60), "green": (100, 70, 163, 131), "blue": (3, 100, 50, 150)}
-    stored, exif = as_stored(picture((205, 150), **patches), 6)
+    stored, exif = as_stored(picture((205, 150), **patches).rotate(180), 6)
     files = {
-        "a/1.jpg": encode(picture((201, 150), **patches), "JPEG"),
+        "a/1.jpg": encode(ImageOps.mirror(picture((201, 150), **patches)), "JPEG"),
         "a/1.png": encode(picture((202, 150), **patches), dpi=(72, 72)).replace(b"pHYs\0", b"pHYs\1"),  # bad checksum
-        "val/images/1.jpg": encode(picture((203, 150), green=(0, 0, 203, 150)), "JPEG"),
+        "val/images/1.jpg": encode(picture((203, 150), green=(0, 0, 203, 75)), "JPEG"),
         "classes.bmp": encode(picture((204, 150)), "BMP"),
         "=phone #1 é.JPG": encode(stored, "JPEG", exif=exif),
         "nothing\n.webp": encode(Image.new("RGB", (206, 150), "grey"), "WEBP"),
@@ -87,7 +87,8 @@ def test_yolo_has_what_ultralytics_requires(run, photos):
     run(*photos, "--format", "yolo", "--out", "out")
     described = yaml.safe_load(Path("out/data.yaml").read_bytes())
     assert described == {"train": "images/train", "val": "images/val", "names": dict(enumerate(CLASSES))}
-    assert Path("out/labels/train/val_images_1.txt").read_text() == "1 0.500000 0.500000 1.000000 1.000000\n"
+    row = Path("out/labels/train/val_images_1.txt").read_text().split()
+    assert (row[0], [*map(float, row[1:])]) == ("1", pytest.approx([0.5, 0.25, 1, 0.5], abs=0.01))
     assert Path("out/labels/train/nothing.txt").read_text() == ""
 
 
