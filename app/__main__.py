@@ -1,22 +1,27 @@
 """`python -m app`"""
 
 import asyncio
+import gc
+import math
 import signal
 import socket
 
 import uvicorn
 
 from app import logs
+from app.api import connections
+from app.pipeline import memory
 from app.service import create_app
 from app.settings import Settings, parse
-from app.worker.children import Child
+from app.worker.children import run_to_end
 from model.errors import UserError, run_command
 
 
-async def _require_gpu() -> None:
-    probe = await Child.start("app.worker.device", [], logs.log.debug)
-    if await probe.wait():
-        raise UserError(probe.last_line.removeprefix("error: "))
+def _check_runtime(settings: Settings) -> None:
+    """In a child, so that this process loads no runtime."""
+    if settings.device == "gpu" or "auto" not in (settings.backend, settings.precision):
+        choices = [settings.backend, settings.precision, settings.device]
+        asyncio.run(run_to_end("app.worker.check", choices, logs.log.debug))
 
 
 def _listen(settings: Settings) -> socket.socket:
@@ -31,22 +36,32 @@ def _listen(settings: Settings) -> socket.socket:
     return listener
 
 
+def server_config(settings: Settings) -> uvicorn.Config:
+    return uvicorn.Config(
+        create_app(settings),
+        loop="uvloop",
+        http=connections.protocol(settings),
+        ws="none",
+        log_config=None,
+        access_log=False,
+        timeout_keep_alive=math.ceil(settings.idle_timeout),
+        timeout_graceful_shutdown=math.ceil(settings.request_timeout) + 1,  # tiles do not extend it
+    )
+
+
 def main() -> None:
     settings = parse()
     logs.configure(settings)
-    if settings.device == "gpu":
-        asyncio.run(_require_gpu())
+    _check_runtime(settings)
+    memory.return_large_blocks()
     listener = _listen(settings)
-    # Idle connections outlast a load balancer's usual 60 seconds, or it would send into one that is closing.
-    config = uvicorn.Config(
-        create_app(settings), loop="asyncio", log_config=None, access_log=False, timeout_keep_alive=75
-    )
-    server = uvicorn.Server(config)
+    server = uvicorn.Server(server_config(settings))
     for number in (signal.SIGTERM, signal.SIGINT):
         # After draining, uvicorn raises the signal again for this handler. The default one would exit with 143.
         signal.signal(number, lambda *_: setattr(server, "should_exit", True))
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     logs.log.info("Listening on http://%s:%d", host, listener.getsockname()[1])
+    gc.freeze()  # what exists now lives on, so collections need not look at it
     server.run([listener])
 
 

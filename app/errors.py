@@ -15,6 +15,8 @@ class ServiceError(Exception):
         )
 
 
-def client_left() -> ServiceError:
+class ClientLeftError(ServiceError):
     """Nobody reads the reply; the status, which is nginx's, is for the metrics."""
-    return ServiceError(499, "The client closed the connection.")
+
+    def __init__(self) -> None:
+        super().__init__(499, "The client closed the connection.")

@@ -13,12 +13,13 @@ from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
-from app.api import detect, open_inference, operate
+from app.api import detect, ignored_parameters, open_inference, operate
 from app.api.intake import Intake
 from app.api.middleware import RequestMiddleware
 from app.errors import ServiceError
 from app.settings import Settings
-from app.versions.switcher import Switcher
+from app.versions.served_model import ServedModel
+from model.store.versions import Store
 
 _STATIC = Path(__file__).with_name("static")
 _PAGE_POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'"
@@ -28,11 +29,10 @@ def create_app(settings: Settings) -> FastAPI:
     @contextlib.asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         # Nothing here waits for a model: uvicorn listens only once start-up has finished.
-        app.state.settings, app.state.switcher = settings, Switcher(settings)
-        app.state.intake = Intake(settings, app.state.switcher)
-        app.state.switcher.start()
+        app.state.settings, app.state.intake = settings, Intake(settings)
+        app.state.model = ServedModel(Store(settings.store), settings)
         yield
-        await app.state.switcher.stop()
+        await app.state.model.stop()
 
     app: FastAPI = FastAPIOffline(
         title="rcnn-serve",
@@ -48,7 +48,7 @@ def create_app(settings: Settings) -> FastAPI:
     for kind in (ServiceError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _error_reply)
     if origins := [origin.strip() for origin in settings.cors_origins.split(",") if origin.strip()]:
-        exposed = ["X-Request-ID", "X-Model-Version", "Retry-After"]
+        exposed = ["X-Request-ID", "X-Model-Version", "Retry-After", ignored_parameters.HEADER]
         app.add_middleware(
             CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"], expose_headers=exposed
         )

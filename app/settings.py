@@ -6,46 +6,58 @@ from pathlib import Path
 from typing import Literal
 
 from pydantic import Field, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, CliSettingsSource, SettingsConfigDict
 
 from model.errors import UserError
+from model.inference.backend import BackendChoice, DeviceChoice, PrecisionChoice
 from model.store.versions import DEFAULT_STORE
 
 MIB = 1 << 20
-_SECRETS = ("api_key", "admin_token")  # no flags: any user can read a process's arguments
+DEFAULT_BATCH = {"cpu": 2, "gpu": 8}
 
 
-class Settings(BaseSettings):
+class _Flags(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="DETECTOR_", env_ignore_empty=True, frozen=True, allow_inf_nan=False)
 
     host: str = Field("127.0.0.1", description="address to listen on")
     port: int = Field(8000, ge=0, le=65535, description="0 takes a free one")
     store: Path = Field(DEFAULT_STORE, description="the model store")
-    device: Literal["auto", "cpu", "gpu"] = Field("auto", description="auto, cpu or gpu")
+    device: DeviceChoice = Field("auto", description="auto takes a GPU if there is one")
+    backend: BackendChoice = Field("auto", description="auto is onnx on a CPU, if the version has such a graph")
+    precision: PrecisionChoice = Field("auto", description="auto is int8 where that works and is faster")
     default_model: bool = Field(True, description="serve the bundled model when the store is empty")
     default_model_dir: Path | None = Field(None, description="a built copy of it, from `python -m model.bundled`")
-    poll_seconds: float = Field(2, gt=0, description="between looks at the store")
+    poll_seconds: float = Field(1, gt=0, description="between looks at the store")
 
-    max_batch: int | None = Field(None, ge=1, le=256, description="images per model call; 4 on a CPU, 8 on a GPU")
+    max_batch: int | None = Field(
+        None, ge=1, le=256, description="images per model call; {cpu} on a CPU, {gpu} on a GPU".format(**DEFAULT_BATCH)
+    )
     batch_wait_ms: float = Field(3, ge=0, description="how long an image waits for others to join it")
     max_queue: int = Field(64, ge=1, description="images and tiles in flight; beyond it, 503")
     max_body_mib: float = Field(64, gt=0, description="per request; beyond it, 413")
     max_images: int = Field(32, ge=1, description="per request; beyond it, 413")
     max_megapixels: float = Field(120, gt=0, description="per image; beyond it, 413")
-    memory_budget_mib: int = Field(512, ge=1, description="half for request bodies, half for decoded pixels")
+    memory_budget_mib: int = Field(
+        1000, ge=1, description="for request bodies and decoded images; one image may take four fifths"
+    )
 
-    upload_timeout: float = Field(15, gt=0, description="seconds that an upload may stall; then 408")
+    upload_timeout: float = Field(15, gt=0, description="seconds that an upload or a reply may stall")
+    idle_timeout: float = Field(75, gt=0, description="seconds that a connection may go without a request")
     request_timeout: float = Field(60, gt=0, description="seconds for a whole request; then 504")
     worker_timeout: float = Field(
         30, gt=0, description="seconds that a batch may overrun before its worker is replaced"
     )
     load_timeout: float = Field(600, gt=0, description="seconds to load and warm a version")
 
-    api_key: SecretStr | None = Field(None, description="if set, needed to detect and to list models")
-    admin_token: SecretStr | None = Field(None, description="turns on PUT /models/active")
     cors_origins: str = Field("", description="origins that browsers may call from, separated by commas")
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="debug logs every request")
     log_format: Literal["auto", "text", "json"] = Field("auto", description="auto is text on a terminal, else json")
+
+
+class Settings(_Flags):
+    # These have no flags: any user can read a process's arguments.
+    api_key: SecretStr | None = Field(None, description="if set, needed to detect and to list models")
+    admin_token: SecretStr | None = Field(None, description="turns on PUT /models/active")
 
 
 def parse(arguments: Sequence[str] | None = None) -> Settings:
@@ -53,14 +65,12 @@ def parse(arguments: Sequence[str] | None = None) -> Settings:
         "python -m app",
         description="Serve the model store over HTTP. Each flag is also a variable, such as DETECTOR_MAX_BATCH.",
         epilog="DETECTOR_API_KEY and DETECTOR_ADMIN_TOKEN are read from the environment only.",
-        argument_default=argparse.SUPPRESS,
     )
-    for name, field in Settings.model_fields.items():
-        if name not in _SECRETS:
-            default = "" if field.default in (None, "") else f" (default: {field.default})"
-            parser.add_argument(f"--{name.replace('_', '-')}", metavar="X", help=f"{field.description}{default}")
+    flags: CliSettingsSource[argparse.ArgumentParser] = CliSettingsSource(
+        _Flags, root_parser=parser, cli_kebab_case=True, cli_hide_none_type=True, cli_avoid_json=True
+    )
     try:
-        return Settings(**vars(parser.parse_args(arguments)))
+        return Settings(**flags(args=True if arguments is None else list(arguments))())
     except ValidationError as error:
         first = error.errors()[0]
         name = str(first["loc"][0])

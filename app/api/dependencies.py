@@ -10,15 +10,15 @@ from pydantic import SecretStr
 
 from app.api.intake import Intake
 from app.errors import ServiceError
-from app.versions.switcher import Switcher
+from app.versions.served_model import ServedModel
 
 _Bearer = Annotated[HTTPAuthorizationCredentials | None, Security(HTTPBearer(auto_error=False))]
 _KeyHeader = Annotated[str | None, Security(APIKeyHeader(name="X-API-Key", auto_error=False))]
 
 
-async def _switcher(request: Request) -> Switcher:
-    switcher: Switcher = request.app.state.switcher
-    return switcher
+async def _model(request: Request) -> ServedModel:
+    model: ServedModel = request.app.state.model
+    return model
 
 
 async def _intake(request: Request) -> Intake:
@@ -26,7 +26,7 @@ async def _intake(request: Request) -> Intake:
     return intake
 
 
-TheSwitcher = Annotated[Switcher, Depends(_switcher)]
+TheModel = Annotated[ServedModel, Depends(_model)]
 TheIntake = Annotated[Intake, Depends(_intake)]
 
 

@@ -5,18 +5,19 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Query, Request, Response
 
 from app.api import uploads
-from app.api.dependencies import TheIntake, api_key
-from app.api.intake import Ticket
+from app.api.dependencies import TheIntake, TheModel, api_key
 from app.api.schemas import Box, Detection, Result, Results, errors
 from app.errors import ServiceError
 from app.pipeline import detection
-from app.pipeline.detection import Outcome
+from app.pipeline.detection import Outcome, Upload
+from app.pipeline.ticket import Ticket
 from model.inference.filtering import Filter
 
 router = APIRouter(
     tags=["detect"], dependencies=[Depends(api_key)], responses=errors(400, 401, 408, 413, 415, 422, 503, 504)
 )
 
+_FEW_DETECTIONS = 200  # writing them takes less than handing them to a thread
 _FILE = {"type": "string", "format": "binary"}
 
 
@@ -42,10 +43,10 @@ async def _filter(
 Wanted = Annotated[Filter, Depends(_filter)]
 
 
-async def _uploads(request: Request, ticket: Ticket, body: bytes) -> list[uploads.Upload]:
-    return await ticket.in_pool(
-        uploads.parse, body, request.headers.get("content-type", ""), ticket.settings.max_images
-    )
+async def _uploads(request: Request, ticket: Ticket) -> list[Upload]:
+    kind = request.headers.get("content-type", "")
+    cost = uploads.parsing_bytes(ticket.body, kind)
+    return await ticket.parse(lambda body: uploads.parse(body, kind, ticket.settings.max_images), cost)
 
 
 def _result(outcome: Outcome, classes: list[str]) -> Result:
@@ -62,17 +63,20 @@ def _result(outcome: Outcome, classes: list[str]) -> Result:
 
 
 @router.post("/detect", response_model=Results, openapi_extra=_body({"type": "array", "items": _FILE}))
-async def detect(request: Request, intake: TheIntake, wanted: Wanted) -> Response:
+async def detect(request: Request, model: TheModel, intake: TheIntake, wanted: Wanted) -> Response:
     """Find objects in one or more images: multipart files under any field name, the raw body, or JSON."""
 
-    async def work(ticket: Ticket, body: bytes) -> str:
-        outcomes = await detection.detect(ticket, await _uploads(request, ticket, body), wanted)
-        version, classes = ticket.runner.version, ticket.runner.manifest.classes
-        return await ticket.in_pool(
-            lambda: Results(model_version=version, results=[_result(o, classes) for o in outcomes]).model_dump_json()
-        )
+    async def work(ticket: Ticket) -> Response:
+        outcomes = await detection.detect(ticket, await _uploads(request, ticket), wanted)
 
-    return Response(await intake.handle(request, work), media_type="application/json")
+        def write() -> str:
+            results = [_result(outcome, ticket.runner.manifest.classes) for outcome in outcomes]
+            return Results(model_version=ticket.runner.version, results=results).model_dump_json()
+
+        few = sum(len(outcome.found.scores) for outcome in outcomes) <= _FEW_DETECTIONS
+        return Response(write() if few else await ticket.memory.light.run(write), media_type="application/json")
+
+    return await intake.handle(request, model.current, work)
 
 
 @router.post(
@@ -81,14 +85,14 @@ async def detect(request: Request, intake: TheIntake, wanted: Wanted) -> Respons
     responses={200: {"content": {"image/jpeg": {"schema": _FILE}}}},
     openapi_extra=_body(_FILE),
 )
-async def annotate(request: Request, intake: TheIntake, wanted: Wanted) -> Response:
+async def annotate(request: Request, model: TheModel, intake: TheIntake, wanted: Wanted) -> Response:
     """Return one image as a JPEG, with its detections drawn."""
 
-    async def work(ticket: Ticket, body: bytes) -> Response:
-        first, *others = await _uploads(request, ticket, body)
+    async def work(ticket: Ticket) -> Response:
+        first, *others = await _uploads(request, ticket)
         if others:
             raise ServiceError(400, f"/annotate takes one image, not {1 + len(others)}. Use /detect for several.")
         drawn = await detection.annotate(ticket, first, wanted)
         return Response(drawn, media_type="image/jpeg", headers={"X-Model-Version": str(ticket.runner.version)})
 
-    return await intake.handle(request, work)
+    return await intake.handle(request, model.current, work)

@@ -11,6 +11,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app import metrics
+from app.api import ignored_parameters
 from app.errors import ServiceError
 from app.logs import log, request_id
 
@@ -33,6 +34,11 @@ class RequestMiddleware:
         token = request_id.set(exchange.id)
         try:
             await self._app(scope, exchange.receive, exchange.send)
+        except asyncio.CancelledError:  # by the server, whose time to drain is over
+            if not exchange.status:
+                await ServiceError(503, "The service is stopping. Send the request again.").response()(
+                    scope, receive, exchange.send
+                )
         except Exception:
             log.exception("%s %s failed.", scope["method"], scope["path"])
             if not exchange.status:
@@ -60,6 +66,8 @@ class _Exchange:
         if message["type"] == "http.response.start":
             self.status = message["status"]
             MutableHeaders(scope=message).update({"X-Request-ID": self.id, "X-Content-Type-Options": "nosniff"})
+            if names := ignored_parameters.of(self._scope):
+                MutableHeaders(scope=message)[ignored_parameters.HEADER] = names
             self._record()
         elif self._unread and not message.get("more_body") and self.status != 408:
             # Closing on a client that is still sending resets it before it has read the refusal.

@@ -5,13 +5,14 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Path, Request, Response
 
+from app import liveness
 from app.api import tensors
-from app.api.dependencies import TheIntake, TheSwitcher, api_key
-from app.api.intake import Ticket
+from app.api.dependencies import TheIntake, TheModel, api_key
 from app.api.schemas import Live, Ready, errors
 from app.errors import ServiceError
 from app.pipeline import detection
 from app.pipeline.runner import Runner
+from app.pipeline.ticket import Ticket
 from model.inference.filtering import Filter
 
 MODEL = "detector"
@@ -74,23 +75,24 @@ async def server_metadata(request: Request) -> dict[str, Any]:
     return {"name": "rcnn-serve", "version": request.app.version, "extensions": ["binary_tensor_data"]}
 
 
-@router.get("/v2/health/live")
+@router.get("/v2/health/live", responses=errors(503))
 async def server_live() -> Live:
+    liveness.check()
     return Live()
 
 
 @router.get("/v2/health/ready", responses=errors(503))
-async def server_ready(switcher: TheSwitcher) -> Ready:
-    return Ready(model_version=switcher.ready().version)
+async def server_ready(model: TheModel) -> Ready:
+    return Ready(model_version=model.ready().version)
 
 
-async def model_ready(name: Name, request: Request, switcher: TheSwitcher) -> dict[str, Any]:
-    _addressed(request, switcher.ready())
+async def model_ready(name: Name, request: Request, model: TheModel) -> dict[str, Any]:
+    _addressed(request, model.ready())
     return {"name": name, "ready": True}
 
 
-async def model_metadata(name: Name, request: Request, switcher: TheSwitcher) -> dict[str, Any]:
-    versions = [str(_addressed(request, switcher.current()).version)]
+async def model_metadata(name: Name, request: Request, model: TheModel) -> dict[str, Any]:
+    versions = [str(_addressed(request, model.current()).version)]
     return {
         "name": name,
         "versions": versions,
@@ -100,25 +102,31 @@ async def model_metadata(name: Name, request: Request, switcher: TheSwitcher) ->
     }
 
 
-async def infer(name: Name, request: Request, switcher: TheSwitcher, intake: TheIntake) -> Response:
+async def infer(name: Name, request: Request, model: TheModel, intake: TheIntake) -> Response:
     """Like /detect. `threshold`, `max_detections` and `labels` are request parameters."""
-    _addressed(request, switcher.current())
+    _addressed(request, model.current())
 
-    async def work(ticket: Ticket, body: bytes) -> Response:
+    async def work(ticket: Ticket) -> Response:
         runner = _addressed(request, ticket.runner)
         length = request.headers.get(tensors.HEADER_LENGTH)
-        call, files = await ticket.in_pool(tensors.read_request, body, length, ticket.settings.max_images)
+        call, files = await ticket.parse(
+            lambda body: tensors.read_request(body, length, ticket.settings.max_images),
+            tensors.parsing_bytes(ticket.body, length),
+        )
+        request.state.ignored = list(call.options.model_extra or ())
         wanted = Filter(call.options.threshold, call.options.max_detections, [call.options.labels])
         outcomes = await detection.detect(ticket, files, wanted)
         identity = {"model_name": name, "model_version": str(runner.version), "id": uuid.uuid4().hex}
-        header, binary = await ticket.in_pool(tensors.write_reply, call, outcomes, runner.manifest.classes, identity)
+        header, binary = await ticket.memory.light.run(
+            tensors.write_reply, call, outcomes, runner.manifest.classes, identity
+        )
         if binary is None:
             return Response(header, media_type="application/json")
         return Response(
             header + binary, headers={tensors.HEADER_LENGTH: str(len(header))}, media_type="application/octet-stream"
         )
 
-    return await intake.handle(request, work)
+    return await intake.handle(request, model.current, work)
 
 
 _with_and_without_version("GET", "", _KEYED, model_metadata)

@@ -6,7 +6,8 @@ from fastapi import APIRouter, Depends, Request, Response
 from prometheus_client import generate_latest
 from pydantic import ValidationError
 
-from app.api.dependencies import TheIntake, TheSwitcher, admin_token, api_key
+from app import liveness
+from app.api.dependencies import TheIntake, TheModel, admin_token, api_key
 from app.api.schemas import Live, Models, Pin, Ready, errors
 from app.errors import ServiceError
 from model.errors import UserError
@@ -16,9 +17,9 @@ router = APIRouter(tags=["operate"])
 
 
 @router.get("/models", dependencies=[Depends(api_key)], responses=errors(401))
-async def models(switcher: TheSwitcher) -> Models:
+async def models(model: TheModel) -> Models:
     """Every version in the store, and why any was refused."""
-    return switcher.describe()
+    return Models.of(model)
 
 
 @router.put(
@@ -30,7 +31,7 @@ async def models(switcher: TheSwitcher) -> Models:
         "requestBody": {"required": True, "content": {"application/json": {"schema": Pin.model_json_schema()}}}
     },
 )
-async def set_active(request: Request, switcher: TheSwitcher, intake: TheIntake) -> Models:
+async def set_active(request: Request, model: TheModel, intake: TheIntake) -> Models:
     """Pin a version, or follow the newest again. Every replica follows; `active` changes once the version is loaded."""
     try:
         version = Pin.model_validate_json(await intake.read_small(request)).version
@@ -38,12 +39,12 @@ async def set_active(request: Request, switcher: TheSwitcher, intake: TheIntake)
         raise ServiceError(422, 'The body must be {"version": 2} or {"version": "latest"}.') from None
     try:
         if version == "latest":
-            await asyncio.to_thread(switcher.store.unpin)
+            await asyncio.to_thread(model.store.unpin)
         else:
-            known = [v for v in switcher.describe().versions if v.version == version and v.status == "refused"]
+            known = [v for v in Models.of(model).versions if v.version == version and v.status == "refused"]
             if known:
                 raise BadVersionError(f"Version {version} cannot be pinned. {known[0].error}")
-            await asyncio.to_thread(switcher.store.pin, version)
+            await asyncio.to_thread(model.store.pin, version)
     except UserError as error:
         raise ServiceError(409 if isinstance(error, BadVersionError) else 404, str(error)) from None
     except OSError as error:
@@ -51,20 +52,21 @@ async def set_active(request: Request, switcher: TheSwitcher, intake: TheIntake)
             409,
             f"The pin cannot be written: {error.strerror}. Run `python -m model.store pin` where it can.",
         ) from None
-    await switcher.refresh()
-    return switcher.describe()
+    await model.refresh()
+    return Models.of(model)
 
 
-@router.get("/healthz")
+@router.get("/healthz", responses=errors(503))
 async def healthz() -> Live:
-    """Whether the process answers."""
+    """Whether the process answers, and has lost none of the tasks that it needs."""
+    liveness.check()
     return Live()
 
 
 @router.get("/readyz", responses=errors(503))
-async def readyz(switcher: TheSwitcher) -> Ready:
+async def readyz(model: TheModel) -> Ready:
     """Whether a version is loaded and warm."""
-    return Ready(model_version=switcher.ready().version)
+    return Ready(model_version=model.ready().version)
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})

@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from model.store.manifest import Manifest
-
-Status = Literal["active", "loading", "available", "refused", "missing"]
+from app.versions import status
+from app.versions.served_model import ServedModel
+from app.versions.status import Status, VersionState
 
 
 class Error(BaseModel):
@@ -52,13 +52,19 @@ class Version(BaseModel):
     classes: list[str]
     metrics: dict[str, Any]
     threshold: float | None = Field(description="The recommended one, which /detect uses by default")
+    backend: str | None = Field(None, description="What runs it, if it is loaded: tensorflow or onnx")
+    precision: str | None = None
+    device: str | None = None
+    reason: str | None = Field(None, description="Why this backend and precision")
 
     @classmethod
-    def of(cls, version: int, status: Status, error: str | None, manifest: Manifest | None) -> "Version":
-        known = manifest.model_dump(include={"classes", "metrics", "threshold"}) if manifest else {}
-        return cls(
-            version=version, status=status, error=error, **{"classes": [], "metrics": {}, "threshold": None} | known
-        )
+    def of(cls, state: VersionState) -> "Version":
+        fields: dict[str, Any] = {"classes": [], "metrics": {}, "threshold": None}
+        if state.manifest:
+            fields = state.manifest.model_dump(include={*fields})
+        if state.runtime:
+            fields |= {name: getattr(state.runtime, name) for name in ("backend", "precision", "device", "reason")}
+        return cls(version=state.number, status=state.status, error=state.error, **fields)
 
 
 class Models(BaseModel):
@@ -66,6 +72,15 @@ class Models(BaseModel):
     pinned: int | None
     error: str | None = Field(description="Why nothing is served, or not the pinned version")
     versions: list[Version]
+
+    @classmethod
+    def of(cls, model: ServedModel) -> "Models":
+        return cls(
+            active=model.live.version if model.live else None,
+            pinned=model.catalogue.listing.pinned,
+            error=model.problem(),
+            versions=[Version.of(state) for state in status.of_versions(model.catalogue, model.loaded, model.live)],
+        )
 
 
 class Pin(BaseModel):

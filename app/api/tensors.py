@@ -4,15 +4,14 @@ import json
 import math
 import struct
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
 from app.api import uploads
-from app.api.uploads import Upload
 from app.errors import ServiceError
-from app.pipeline.detection import Outcome
+from app.pipeline.detection import Outcome, Upload
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
 INPUTS = [{"name": "images", "datatype": "BYTES", "shape": [-1]}]
@@ -24,6 +23,7 @@ OUTPUTS: list[dict[str, Any]] = [
     {"name": "count", "datatype": "INT32", "shape": [-1]},
 ]
 _LENGTH = struct.Struct("<I")
+_LONGEST_NAME = 4096
 
 
 class _InputParameters(BaseModel):
@@ -31,8 +31,8 @@ class _InputParameters(BaseModel):
 
 
 class _Input(BaseModel):
-    name: str
-    shape: list[int] = Field(max_length=2)
+    name: str = Field(max_length=_LONGEST_NAME)
+    shape: list[Annotated[int, Field(ge=-(2**63), lt=2**63)]] = Field(max_length=2)
     datatype: Literal["BYTES"] = Field(description="Each element is an image file; in JSON, as base64")
     parameters: _InputParameters | None = None
     data: list[str] | list[list[str]] | None = None
@@ -47,15 +47,15 @@ class _Output(BaseModel):
     parameters: _OutputParameters | None = None
 
 
-class _Parameters(BaseModel):
+class _Parameters(BaseModel, extra="allow"):
     threshold: float | None = Field(None, ge=0, le=1)
     max_detections: int | None = Field(None, ge=1)
-    labels: str = ""
+    labels: str = Field("", max_length=100_000)
     binary_data_output: bool = False
 
 
 class InferRequest(BaseModel):
-    id: str | None = None
+    id: str | None = Field(None, max_length=_LONGEST_NAME)
     parameters: _Parameters | None = None
     inputs: list[_Input] = Field(min_length=1, max_length=1)
     outputs: list[_Output] | None = None
@@ -65,12 +65,21 @@ class InferRequest(BaseModel):
         return self.parameters or _Parameters.model_validate({})
 
 
-def read_request(body: bytes, header_length: str | None, max_images: int) -> tuple[InferRequest, list[Upload]]:
-    if header_length is not None and not (
-        header_length.isdecimal() and len(header_length) < 16 and int(header_length) <= len(body)
-    ):
+def parsing_bytes(body: bytes, header_length: str | None) -> int:
+    end = _json_end(body, header_length)
+    return uploads.json_bytes(body[:end]) + len(body) - end
+
+
+def _json_end(body: bytes, header_length: str | None) -> int:
+    if header_length is None:
+        return len(body)
+    if not (header_length.isdecimal() and len(header_length) < 16 and int(header_length) <= len(body)):
         raise ServiceError(400, f"{HEADER_LENGTH} must be a number of bytes within the body.")
-    end = len(body) if header_length is None else int(header_length)
+    return int(header_length)
+
+
+def read_request(body: bytes, header_length: str | None, max_images: int) -> tuple[InferRequest, list[Upload]]:
+    end = _json_end(body, header_length)
     try:
         request = InferRequest.model_validate(uploads.load_json(body[:end]))
     except ValidationError as error:
@@ -88,6 +97,7 @@ def read_request(body: bytes, header_length: str | None, max_images: int) -> tup
             )
         return request, _split(body, end, count, tensor.name)
     texts = [text for row in tensor.data or [] for text in (row if isinstance(row, list) else [row])]
+    tensor.data = None  # the request outlives its parsing
     if len(texts) != count:
         raise ServiceError(400, f"{tensor.name} has the shape {tensor.shape}, but {len(texts)} elements.")
     return request, [uploads.from_base64(f"{tensor.name}[{index}]", text) for index, text in enumerate(texts)]
@@ -118,7 +128,8 @@ def write_reply(
     datatypes = {output["name"]: output["datatype"] for output in OUTPUTS}
 
     outputs, blobs = [], []
-    for wanted in request.outputs or [_Output.model_validate({"name": name}) for name in arrays]:
+    asked = request.outputs or [_Output.model_validate({"name": name}) for name in arrays]
+    for wanted in {output.name: output for output in asked}.values():
         array = arrays[wanted.name]
         output: dict[str, Any] = {"name": wanted.name, "datatype": datatypes[wanted.name], "shape": array.shape}
         binary = wanted.parameters.binary_data if wanted.parameters else None

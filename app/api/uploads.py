@@ -4,24 +4,32 @@ import base64
 import binascii
 import json
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 from python_multipart import MultipartParser
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 
 from app.errors import ServiceError
+from app.pipeline.detection import Upload
 
 _FORMS = 'Send multipart files, the image as the body, or JSON {"images": [base64]}.'
 _QUERY_NAMES = ("threshold", "max_detections", "labels")
-_JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*[{\[]")
+_JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s{0,4096}[{\[]")
 _MOST_PIECES = 10_000  # values in a JSON body, or parts in a multipart one: each costs far more than its bytes
 _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 
-class Upload(NamedTuple):
-    name: str
-    data: bytes
+def parsing_bytes(body: bytes, content_type: str) -> int:
+    """The memory that `parse` takes."""
+    if "multipart" in content_type.lower():
+        return 2 * len(body)
+    return json_bytes(body) if _JSON_START.match(body) else 0
+
+
+def json_bytes(body: bytes) -> int:
+    """One wide character makes Python store a whole text in four bytes a character."""
+    return len(body) * (6 if body.isascii() and b"\\u" not in body else 12)
 
 
 def parse(body: bytes, content_type: str, max_images: int) -> list[Upload]:

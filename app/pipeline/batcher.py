@@ -3,33 +3,35 @@
 import asyncio
 import contextlib
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
+from app.pipeline.admission import Job
 from model.config import Shape
 from model.imaging.detections import Detections
 
 
 @dataclass(eq=False)
 class Item:
+    job: Job
     pixels: np.ndarray  # [H, W, 3]
     size: Shape
     result: asyncio.Future[Detections]  # cancelled when the request is abandoned
-    arrived: float = field(default_factory=time.monotonic)
+    arrived: float
     retried: bool = False
 
 
 class Batcher:
-    """The oldest image goes first, so no shape starves."""
+    """The oldest image goes first, so no shape starves. Those of deferred requests go last, and newest first."""
 
     def __init__(self, max_batch: int, wait_seconds: float) -> None:
         self.max_batch, self._wait = max_batch, wait_seconds
         self._waiting: list[Item] = []
         self._arrival = asyncio.Event()
 
-    def submit(self, pixels: np.ndarray, size: Shape) -> asyncio.Future[Detections]:
-        item = Item(pixels, size, asyncio.get_running_loop().create_future())
+    def submit(self, job: Job, pixels: np.ndarray, size: Shape) -> asyncio.Future[Detections]:
+        item = Item(job, pixels, size, asyncio.get_running_loop().create_future(), time.monotonic())
         self._waiting.append(item)
         self._arrival.set()
         return item.result
@@ -50,10 +52,12 @@ class Batcher:
             self._arrival.clear()
             remaining = None
             if self._waiting:
-                first = self._waiting[0]
-                batch = [item for item in self._waiting if item.pixels.shape == first.pixels.shape]
-                batch = batch[: 1 if first.retried else self.max_batch]
-                remaining = first.arrived + self._wait - time.monotonic()
+                now = time.monotonic()
+                prompt = [item for item in self._waiting if not item.job.is_deferred(now)]
+                first, *_ = candidates = prompt or self._waiting[::-1]
+                batch = [item for item in candidates if item.pixels.shape == first.pixels.shape and not item.retried]
+                batch = [first] if first.retried else batch[: self.max_batch]
+                remaining = first.arrived + self._wait - now
                 if remaining <= 0 or len(batch) == self.max_batch:
                     self._waiting = [item for item in self._waiting if item not in batch]
                     return batch

@@ -2,14 +2,18 @@
 
 import asyncio
 import contextlib
-from collections.abc import Coroutine, Iterable, Iterator, Sequence
+import math
+from collections.abc import Coroutine, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from app import metrics
-from app.api.intake import Ticket
-from app.api.uploads import Upload
 from app.errors import ServiceError
+from app.pipeline.memory import Lane
+from app.pipeline.ticket import Ticket
+from model.config import InputSpec
 from model.imaging import drawing, images, views
 from model.imaging.detections import Detections
 from model.imaging.views import View
@@ -18,7 +22,15 @@ from model.inference.walk import Walk
 
 T = TypeVar("T")
 
-_BYTES_PER_PIXEL = 8  # Pillow's four, and as many again for a converted or rotated copy
+_HEADER_COPIES = 3  # of a file, while its header is read
+_VIEW_BYTES = 16  # for each pixel of a view, while it is resized and padded
+_UNSMOOTHED_BYTES = 10  # for each pixel of an image that is resized as torchvision does it
+_DRAWING_BYTES = 8  # for each pixel: the image, and the copy that is drawn on
+
+
+class Upload(NamedTuple):
+    name: str
+    data: bytes
 
 
 class Outcome(NamedTuple):
@@ -28,68 +40,104 @@ class Outcome(NamedTuple):
     found: Detections
 
 
+class _Opened(NamedTuple):
+    name: str
+    image: images.EncodedImage
+    cost: int  # bytes, to decode and render it
+    tiles: int
+
+
 async def detect(ticket: Ticket, uploads: Sequence[Upload], wanted: Filter) -> list[Outcome]:
-    manifest = ticket.runner.manifest
-    try:
-        wanted.classes(manifest)  # so that a misspelt label costs no inference
-    except UnknownLabelError as error:
-        raise ServiceError(422, str(error)) from None
+    runner, manifest = ticket.runner, ticket.runner.manifest
+    spec = manifest.config.input
+    if wanted.labels:
+        try:
+            wanted.classes(manifest)  # so that a misspelt label costs no inference
+        except UnknownLabelError as error:
+            raise ServiceError(422, str(error)) from None
     ticket.claim_queue(len(uploads))
-    opened = await ticket.in_pool(lambda: [_open(ticket, upload) for upload in uploads])
-    ticket.add_tiles(len(uploads), sum(tiles for _, _, tiles in opened))
-    # Only so many of one request's views wait at a time, so that other requests get in between.
-    turns = asyncio.Semaphore(2 * ticket.runner.max_batch)
+    async with _reading_headers(ticket, uploads) as lane:
+        opened = await lane.run(lambda: [_open(ticket, upload) for upload in uploads])
+    ticket.count(len(uploads), sum(each.tiles for each in opened))
+    turns = asyncio.Semaphore(runner.admission.turns)
 
-    async def infer(walk: Walk, picture: images.DecodedImage, view: View) -> Detections:
+    async def whole(each: _Opened) -> tuple[int, int, Detections]:
         async with turns:
-            return await ticket.runner.infer(await ticket.in_pool(walk.render, picture, view), view.size)
+            async with ticket.memory.hold(each.cost, each.name) as lane:  # not while it waits for the model
+                width, height, pixels = await lane.run(_decode_and_render, spec, each)
+            walk = Walk(spec, width, height)
+            return width, height, walk.merge([await runner.infer(ticket.job, pixels, walk.views[0].size)])
 
-    async def one(name: str, photo: images.EncodedImage, pixel_count: int) -> Outcome:
-        spec = manifest.config.input
-        async with ticket.pixels.hold(pixel_count * _BYTES_PER_PIXEL):
-            picture = await ticket.in_pool(_decode, name, photo)
-            walk = Walk(spec, picture.width, picture.height)
-            plan = walk.views
-            if len(plan) > 1:
-                results = await _all(infer(walk, picture, view) for view in plan)
-            else:  # its full-size pixels need not wait for the model
-                pixels = await ticket.in_pool(walk.render, picture, plan[0])
-            width, height = picture.width, picture.height
-            picture.pixels.close()
-        if len(plan) > 1:
-            found = await ticket.in_pool(walk.merge, results)
-        else:
-            async with turns:
-                found = walk.merge([await ticket.runner.infer(pixels, plan[0].size)])
-        return Outcome(name, width, height, wanted.apply(found, manifest))
+    async def tiled(each: _Opened) -> tuple[int, int, Detections]:
+        async with ticket.memory.hold(each.cost, each.name) as lane:
+            image = await lane.run(_decode, each.name, each.image)
+            walk = Walk(spec, image.width, image.height)
 
-    return await _all(one(upload.name, photo, count) for upload, (photo, count, _) in zip(uploads, opened, strict=True))
+            async def infer(view: View) -> Detections:
+                async with turns:
+                    return await runner.infer(ticket.job, await lane.run(walk.render, image, view), view.size)
+
+            with contextlib.closing(image.pixels):
+                results = await _all([infer(view) for view in walk.views])
+        return image.width, image.height, await lane.run(walk.merge, results)
+
+    answers = await _all([(tiled if each.tiles else whole)(each) for each in opened])
+    return [
+        Outcome(each.name, width, height, wanted.apply(found, manifest))
+        for each, (width, height, found) in zip(opened, answers, strict=True)
+    ]
 
 
 async def annotate(ticket: Ticket, upload: Upload, wanted: Filter) -> bytes:
     """The image at full size as a JPEG, with its detections drawn."""
-    (outcome,) = await detect(ticket, [upload], wanted)
-    if max(outcome.width, outcome.height) > 65_500:
+
+    def open_at_full_size() -> tuple[images.EncodedImage, int]:
+        with _naming(upload.name):
+            image = images.EncodedImage(upload.data, int(ticket.settings.max_megapixels * 1e6))
+            return image, max(image.peak_bytes(), _DRAWING_BYTES * math.prod(image.stored_size))
+
+    async with _reading_headers(ticket, [upload]) as lane:
+        image, cost = await lane.run(open_at_full_size)
+    if max(image.stored_size) > 65_500:
         raise ServiceError(413, f"{upload.name} is too long for a JPEG, which has 65,500 pixels a side at most.")
+    ticket.memory.check(cost, upload.name)
+    (outcome,) = await detect(ticket, [upload], wanted)
     marks = drawing.marks(outcome.found, ticket.runner.manifest.classes)
-    pixel_count = outcome.width * outcome.height
-    async with ticket.pixels.hold(pixel_count * _BYTES_PER_PIXEL):
-        return await ticket.in_pool(
-            lambda: drawing.to_jpeg(drawing.draw(images.decode(upload.data, None, pixel_count), marks))
-        )
+
+    def draw() -> bytes:
+        with _naming(upload.name):
+            return drawing.to_jpeg(drawing.draw(image.decode(), marks))
+
+    async with ticket.memory.hold(cost, upload.name) as lane:
+        return await lane.run(draw)
 
 
-def _open(ticket: Ticket, upload: Upload) -> tuple[images.EncodedImage, int, int]:
-    """The checked header, how many pixels decoding will give, and how many tiles."""
+def _reading_headers(ticket: Ticket, uploads: Sequence[Upload]) -> contextlib.AbstractAsyncContextManager[Lane]:
+    largest = max(uploads, key=lambda upload: len(upload.data))
+    return ticket.memory.hold(_HEADER_COPIES * len(largest.data), largest.name)
+
+
+def _open(ticket: Ticket, upload: Upload) -> _Opened:
     spec = ticket.runner.manifest.config.input
     with _naming(upload.name):
-        photo = images.EncodedImage(upload.data, int(ticket.settings.max_megapixels * 1e6))
-        return photo, photo.reduce(partial(views.decoding_scale, spec)), len(views.plan(spec, *photo.stored_size)) - 1
+        image = images.EncodedImage(upload.data, int(ticket.settings.max_megapixels * 1e6))
+        image.reduce(partial(views.decoding_scale, spec))
+        cost = image.peak_bytes() + _VIEW_BYTES * spec.short_side * spec.long_side
+    if spec.resampling != "smooth":
+        cost += _UNSMOOTHED_BYTES * math.prod(image.stored_size)
+    ticket.memory.check(cost, upload.name)
+    return _Opened(upload.name, image, cost, len(views.plan(spec, *image.stored_size)) - 1)
 
 
-def _decode(name: str, photo: images.EncodedImage) -> images.DecodedImage:
+def _decode(name: str, image: images.EncodedImage) -> images.DecodedImage:
     with _naming(name), metrics.DECODE_SECONDS.time():
-        return photo.decode()
+        return image.decode()
+
+
+def _decode_and_render(spec: InputSpec, opened: _Opened) -> tuple[int, int, np.ndarray]:
+    image = _decode(opened.name, opened.image)
+    walk = Walk(spec, image.width, image.height)
+    return image.width, image.height, walk.render(image, walk.views[0])
 
 
 @contextlib.contextmanager
@@ -105,8 +153,10 @@ def _naming(name: str) -> Iterator[None]:
         ) from None
 
 
-async def _all(jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+async def _all(jobs: Sequence[Coroutine[Any, Any, T]]) -> list[T]:
     """In order. The first failure cancels the rest."""
+    if len(jobs) == 1:
+        return [await jobs[0]]
     try:
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(job) for job in jobs]

@@ -1,4 +1,4 @@
-"""Limits that all requests share: the queue, the memory of request bodies, and that of decoded pixels."""
+"""Amounts that requests share. At the limit, one kind refuses and the other waits."""
 
 import asyncio
 import contextlib
@@ -14,8 +14,11 @@ class RejectingLimit:
         self.used = 0
         self._limit, self._refusal, self._largest = limit, refusal, largest_claim or limit
 
+    def has_room(self, amount: int) -> bool:
+        return self.used + amount <= self._limit
+
     def check(self, amount: int = 1) -> None:
-        if self.used + amount > self._limit:
+        if not self.has_room(amount):
             raise ServiceError(503, self._refusal)
 
     @contextlib.contextmanager
@@ -37,16 +40,15 @@ class RejectingLimit:
 
 
 class WaitingLimit:
-    """Callers wait for their share. None gets more than three quarters, so small ones can pass a large one."""
+    """Callers wait for their share, and a small one passes a large one that does not fit yet."""
 
     def __init__(self, limit: int) -> None:
-        self._limit, self._used = limit, 0
+        self.limit, self._used = limit, 0
         self._released = asyncio.Event()
 
     @contextlib.asynccontextmanager
     async def hold(self, amount: int) -> AsyncIterator[None]:
-        amount = min(amount, self._limit * 3 // 4)
-        while self._used + amount > self._limit:
+        while self._used + amount > self.limit:
             self._released.clear()
             await self._released.wait()
         self._used += amount

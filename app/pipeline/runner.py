@@ -3,35 +3,39 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Awaitable, Callable, Iterator
 
 import numpy as np
 
-from app import metrics
+from app import liveness, metrics
 from app.errors import ServiceError
 from app.logs import log
+from app.pipeline.admission import Admission, Job
 from app.pipeline.batcher import Batcher, Item
-from app.settings import Settings
 from app.worker.handle import Worker, WorkerError
 from model.config import Shape
 from model.imaging.detections import Detections
-from model.store.manifest import Manifest
+from model.store.manifest import BadVersionError, Manifest
 
 
 class Runner:
-    def __init__(self, version: int, folder: Path, manifest: Manifest, worker: Worker, settings: Settings) -> None:
-        self.version, self.manifest, self.max_batch = version, manifest, worker.max_batch
-        self.failure: str | None = None  # set for good if no new worker would start
-        self._folder, self._worker, self._settings = folder, worker, settings
-        self._batcher = Batcher(worker.max_batch, settings.batch_wait_ms / 1000)
+    def __init__(
+        self, version: int, manifest: Manifest, worker: Worker, restart: Callable[[], Awaitable[Worker]], wait: float
+    ) -> None:
+        """`restart` gives a new worker for the same files. An image waits `wait` seconds for others to join it."""
+        self.version, self.manifest = version, manifest
+        self.admission = Admission(worker.runtime.seconds_per_image, worker.runtime.max_batch)
+        self.failure: str | None = None  # set for good if it can no longer answer
+        self.worker, self._restart = worker, restart
+        self._batcher = Batcher(worker.runtime.max_batch, wait)
+        self._running: list[Item] = []
         self._leases = 0
         self._idle = asyncio.Event()
-        self._task = asyncio.create_task(self._serve())
+        self._task = liveness.watch(asyncio.create_task(self._serve()), f"The task that feeds version {version}")
 
     @property
     def has_worker(self) -> bool:
-        return not self._worker.exit.done()
+        return not self.worker.exit.done()
 
     @contextlib.contextmanager
     def lease(self) -> Iterator["Runner"]:
@@ -45,29 +49,40 @@ class Runner:
             if not self._leases:
                 self._idle.set()
 
-    async def infer(self, pixels: np.ndarray, size: Shape) -> Detections:
+    async def infer(self, job: Job, pixels: np.ndarray, size: Shape) -> Detections:
         if self.failure:
             raise self._unavailable(self.failure)
-        return await self._batcher.submit(pixels, size)
+        found = await self._batcher.submit(job, pixels, size)
+        job.views -= 1
+        return found
 
-    async def retire(self) -> None:
-        try:
-            if self._leases:
-                await self._idle.wait()
-        finally:
-            self._task.cancel()
-            await asyncio.wait([self._task])
-            await self._worker.stop()
+    async def wait_until_idle(self) -> None:
+        if self._leases:
+            await self._idle.wait()
+
+    async def stop(self) -> None:
+        self._task.cancel()
+        await asyncio.wait([self._task])
+        await self.worker.stop()
 
     async def _serve(self) -> None:
+        try:
+            await self._feed()
+        finally:
+            self.failure = self.failure or "It was stopped."
+            self._fail([*self._running, *self._batcher.drain()], self.failure)
+
+    async def _feed(self) -> None:
         while not self.failure:
             batch = asyncio.create_task(self._batcher.next_batch())
             try:
-                await asyncio.wait([batch, self._worker.exit], return_when=asyncio.FIRST_COMPLETED)
+                await asyncio.wait([batch, self.worker.exit], return_when=asyncio.FIRST_COMPLETED)
             finally:
                 batch.cancel()
             if batch.done():
-                await self._run(batch.result())
+                self._running = batch.result()
+                await self._run(self._running)
+                self._running = []
             if not self.has_worker:
                 await self._replace_worker()
 
@@ -75,15 +90,17 @@ class Runner:
         began = time.monotonic()
         metrics.BATCH_SIZE.observe(len(batch))
         for item in batch:
+            item.job.started = True
             metrics.QUEUE_SECONDS.observe(began - item.arrived)
         try:
-            results = await self._worker.run([item.pixels for item in batch], [item.size for item in batch])
+            results = await self.worker.run([item.pixels for item in batch], [item.size for item in batch])
         except WorkerError as error:
             log.warning("Version %d failed on a batch of %d. %s", self.version, len(batch), error)
             self._fail([item for item in batch if item.retried], str(error))
             self._batcher.retry(batch)
             return
-        metrics.MODEL_SECONDS.observe(time.monotonic() - began)
+        metrics.MODEL_SECONDS.observe(seconds := time.monotonic() - began)
+        self.admission.record(seconds / len(batch))
         for item, found in zip(batch, results, strict=True):
             if not item.result.done():
                 item.result.set_result(found)
@@ -91,14 +108,13 @@ class Runner:
     async def _replace_worker(self) -> None:
         log.warning("The worker of version %d is gone. Starting another.", self.version)
         metrics.WORKER_RESTARTS.inc()
-        await self._worker.stop()
+        await self.worker.stop()
         try:
-            self._worker = await Worker.start(self._folder, self._settings)
-        except WorkerError as error:
+            self.worker = await self._restart()
+        except (WorkerError, BadVersionError) as error:
             self.failure = str(error)
-            self._fail(self._batcher.drain(), self.failure)
         else:
-            log.info("Version %d is back (worker %d).", self.version, self._worker.child.pid)
+            log.info("Version %d is back (worker %d).", self.version, self.worker.child.pid)
 
     def _fail(self, items: list[Item], reason: str) -> None:
         for item in items:

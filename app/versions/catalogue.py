@@ -1,93 +1,80 @@
-"""What the store holds, and which of it has been refused."""
+"""What a model's store holds, and which of it should be served."""
 
-import math
-import time
-from dataclasses import dataclass, field
+import asyncio
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from app import metrics
-from app.logs import log
+from app.versions.refusals import Refusals
+from app.versions.stored_version import StoredVersion, look_at
 from model.errors import UserError
-from model.store.manifest import BadVersionError, Manifest, read_manifest
+from model.store.manifest import Manifest
 from model.store.versions import Store
-
-_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 4, 300
-
-
-@dataclass(frozen=True)
-class Stored:
-    folder: Path
-    stamp: tuple[object, ...]  # changes whenever one of its files does
-    manifest: Manifest | None
-    error: str | None = None  # why there is no manifest
 
 
 @dataclass(frozen=True)
 class Listing:
-    versions: dict[int, Stored] = field(default_factory=dict)
+    versions: dict[int, StoredVersion] = field(default_factory=dict)
     pinned: int | None = None
     error: str | None = None  # the store or its pin cannot be read, so nothing may change
 
 
-def look_at(folder: Path, earlier: Stored | None = None) -> Stored:
-    try:
-        stamp = tuple(
-            (p.name, (s := p.stat()).st_size, s.st_mtime_ns, s.st_ctime_ns) for p in sorted(folder.rglob("*"))
-        )
-    except OSError:  # a file vanished in mid-copy
-        stamp = ()
-    if earlier and earlier.manifest and (earlier.folder, earlier.stamp) == (folder, stamp):
-        return earlier
-    try:
-        return Stored(folder, stamp, read_manifest(folder))
-    except BadVersionError as error:
-        return Stored(folder, stamp, None, str(error))
+class Catalogue:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.listing = Listing()
+        self.refusals = Refusals()
+        self.has_held_versions = False
+        self._scanning = asyncio.Lock()  # or an older look could overwrite a newer one
 
+    async def scan(self, stand_in: Path | None) -> None:
+        """`stand_in` is listed as version 1 for as long as the store has never held one."""
+        async with self._scanning:
+            listing = await asyncio.to_thread(self._read)
+            self.has_held_versions |= bool(listing.versions)
+            if stand_in and not self.has_held_versions:
+                stored = await asyncio.to_thread(look_at, stand_in, self.listing.versions.get(1))
+                listing = replace(listing, versions={1: stored})
+            self.listing = listing
+            self.refusals.keep_only(listing.versions)
 
-def scan(store: Store, earlier: Listing) -> Listing:
-    """Blocks for as long as the filesystem does: call it in a thread."""
-    versions = earlier.versions
-    try:
-        versions = {number: look_at(store.path(number), earlier.versions.get(number)) for number in store.versions()}
-        return Listing(versions, store.pinned())
-    except OSError as error:
-        return Listing(versions, earlier.pinned, f"The store {store.root} cannot be read: {error.strerror}.")
-    except UserError as error:
-        return Listing(versions, None, str(error))
+    def better_than(self, live: tuple[int, Manifest] | None, under_way: Collection[int]) -> int | None:
+        """The pinned version, or else the newest that is not refused. None if the live one should stay.
 
+        Another try at a refused version waits for those that are `under_way`, or it would cut their loads short.
+        """
+        listing = self.listing
+        if listing.error:
+            return None
+        for number in [listing.pinned] if listing.pinned else sorted(listing.versions, reverse=True):
+            if (stored := listing.versions.get(number)) is None:
+                break
+            is_live = live is not None and live[0] == number
+            if live and is_live and stored.manifest in (None, live[1]):
+                break
+            if not self.refusals.holds(number, stored, may_retry=not under_way or number in under_way):
+                return number
+            if is_live:  # what replaced it on disk is broken, but the loaded one still works
+                break
+        return None
 
-@dataclass(frozen=True)
-class _Refusal:
-    stamp: tuple[object, ...]
-    reason: str
-    pause: float
-    retry_at: float
+    def _read(self) -> Listing:
+        """Blocks for as long as the filesystem does."""
+        store, earlier = self.store, self.listing
+        versions = earlier.versions if self.has_held_versions else {}
+        try:
+            while True:
+                pin = self._pin_or_error()
+                versions = {n: look_at(store.path(n), earlier.versions.get(n)) for n in store.versions()}
+                # A store that came or went meanwhile would seem to have versions and no pin.
+                if pin == self._pin_or_error():
+                    return Listing(versions, None, pin) if isinstance(pin, str) else Listing(versions, pin)
+        except (OSError, UserError) as error:
+            cause = f"{error.strerror}." if isinstance(error, OSError) else error
+            return Listing(versions, earlier.pinned, f"The store {store.root} cannot be read: {cause}")
 
-
-class Refusals:
-    """A refused version is tried again when its files change; and after a growing pause, unless it is `permanent`."""
-
-    def __init__(self) -> None:
-        self._refusals: dict[int, _Refusal] = {}
-
-    def add(self, version: int, stored: Stored, check: str, reason: str, permanent: bool) -> None:
-        earlier = self._refusals.get(version)
-        again = earlier is not None and earlier.stamp == stored.stamp
-        pause = min(2 * earlier.pause, _LAST_RETRY_SECONDS) if earlier and again else _FIRST_RETRY_SECONDS
-        self._refusals[version] = _Refusal(
-            stored.stamp, reason, pause, math.inf if permanent else time.monotonic() + pause
-        )
-        if earlier is None or earlier.reason != reason:
-            log.warning("Version %d is refused. %s", version, reason)
-            metrics.REFUSALS.labels(check).inc()
-
-    def clear(self, version: int) -> None:
-        self._refusals.pop(version, None)
-
-    def reason(self, version: int, stored: Stored) -> str | None:
-        refusal = self._refusals.get(version)
-        return refusal.reason if refusal and refusal.stamp == stored.stamp else stored.error
-
-    def holds(self, version: int, stored: Stored) -> bool:
-        refusal = self._refusals.get(version)
-        return refusal is not None and refusal.stamp == stored.stamp and time.monotonic() < refusal.retry_at
+    def _pin_or_error(self) -> int | str | None:
+        try:
+            return self.store.pinned()
+        except UserError as error:
+            return str(error)

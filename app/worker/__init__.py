@@ -1,1 +1,1 @@
-"""The child process that holds one SavedModel, and the service's handle on it."""
+"""The child process that holds one version, and the service's handle on it."""

@@ -1,76 +1,63 @@
-"""Load one version, warm it, prove it, then answer batches until the service goes away."""
+"""Load one version, prove it, warm it, then answer batches until the service goes away."""
 
 import socket
 import sys
-import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from app.worker import warm_up
 from app.worker.children import follow_parent
-from app.worker.protocol import PREFIX, Message
+from app.worker.protocol import PREFIX, Message, Order, Runtime
 from model import runtime
-from model.inference.backend import Backend
-from model.inference.loading import load
-from model.store.manifest import BadVersionError, read_manifest
-
-_DEFAULT_BATCH = {"cpu": 2, "gpu": 8}
-_PAUSE_SECONDS = 1
+from model.failures import Failure
+from model.inference import loading
+from model.store.manifest import read_manifest
 
 
-def _load(folder: Path, wanted: str, max_batch: int, beside_another: bool) -> tuple[Backend, dict[str, Any]]:
-    manifest = read_manifest(folder)
-    loaded = load(folder, manifest, device=wanted)  # type: ignore[arg-type]
-    detector, gpu = loaded.backend, loaded.gpu
-    max_batch = max_batch or _DEFAULT_BATCH["gpu" if gpu else "cpu"]
-    # Each inference here takes cores from the version that is serving. Its queue drains in the pauses.
-    pause = _PAUSE_SECONDS if beside_another and not gpu else 0
-    # XLA compiles for each padded batch size. A CPU only has to see each shape.
-    counts = [1 << power for power in range((max_batch - 1).bit_length() + 1)] if gpu else [1]
-    seconds = 0.0
-    for shape in manifest.input_shapes:
-        for count in counts:
-            time.sleep(pause)
-            began = time.monotonic()
-            detector(np.zeros((count, *shape, 3), np.uint8), [shape] * count)
-            seconds = (time.monotonic() - began) / count
-    return detector, {
-        "device": f"GPU ({gpu}, XLA)" if gpu else "CPU",
-        "max_batch": max_batch,
-        "seconds_per_image": seconds,
-    }
+def _incoming(channel: socket.socket) -> Iterator[Message]:
+    stream = channel.makefile("rb")
+    while prefix := stream.read(PREFIX.size):
+        yield Message.unpack(*(stream.read(length) for length in PREFIX.unpack(prefix)))
 
 
-def _describe(error: Exception) -> str:
-    if isinstance(error, MemoryError) or type(error).__name__ == "ResourceExhaustedError":
-        return "It ran out of memory."
-    return str(error).strip()[:500] or type(error).__name__
+def _failure(error: Exception) -> Message:
+    kind = type(error).__name__
+    if isinstance(error, MemoryError) or kind == "ResourceExhaustedError":
+        return Message({"failure": Failure("It ran out of memory.", kind)}, [])
+    return Message({"failure": Failure(str(error).strip()[:500] or kind, kind)}, [])
 
 
-def main(descriptor: int, folder: Path, wanted: str, max_batch: int, beside_another: bool) -> None:
+def main(load: Callable[..., loading.Loaded] = loading.load) -> None:
     runtime.prepare()
     follow_parent()
     sys.modules["keras"] = None  # type: ignore[assignment]  # TensorFlow would import it, and a SavedModel needs none
-    channel = socket.socket(fileno=descriptor)
-    try:
-        detector, facts = _load(folder, wanted, max_batch, beside_another)
-    except Exception as error:
-        failure = {"error": _describe(error), "permanent": isinstance(error, BadVersionError)}
-        channel.sendall(Message(failure, []).pack())
-        return
-    channel.sendall(Message(facts, []).pack())
+    channel = socket.socket(fileno=int(sys.argv[1]))
+    messages = _incoming(channel)
 
-    incoming = channel.makefile("rb")
-    while prefix := incoming.read(PREFIX.size):
-        request = Message.unpack(*(incoming.read(length) for length in PREFIX.unpack(prefix)))
+    def send(message: Message) -> None:
+        channel.sendall(b"".join(message.pack()))
+
+    try:
+        order = Order(**next(messages).fields)
+        manifest = read_manifest(Path(order.folder))
+        loaded = load(Path(order.folder), manifest, order.backend, order.precision, order.device)
+        max_batch = order.batch_sizes["gpu" if loaded.gpu else "cpu"]
+        seconds = warm_up.run(loaded, manifest.input_shapes, max_batch, order.beside_another)
+    except Exception as error:
+        send(_failure(error))
+        return
+    send(Message(Runtime(loaded.name, loaded.precision, loaded.gpu, loaded.reason, max_batch, seconds)._asdict(), []))
+
+    for request in messages:
         try:
-            results = detector(np.stack(request.arrays), request.fields["sizes"])
+            results = loaded.backend(np.stack(request.arrays), request.fields["sizes"])
             reply = Message({}, [column for found in results for column in found])
         except Exception as error:
-            reply = Message({"error": _describe(error)}, [])
-        channel.sendall(reply.pack())
+            reply = _failure(error)
+        send(reply)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), Path(sys.argv[2]), sys.argv[3], int(sys.argv[4]), sys.argv[5] == "True")
+    main()

@@ -7,10 +7,15 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
+from model.errors import UserError
+from model.failures import FailureFile
+
 _PR_SET_PDEATHSIG = 1
+_PRCTL = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 
 
 class Child:
@@ -20,7 +25,12 @@ class Child:
 
     @classmethod
     async def start(
-        cls, module: str, arguments: Sequence[object], on_line: Callable[[str], None], descriptors: Sequence[int] = ()
+        cls,
+        module: str,
+        arguments: Sequence[object],
+        on_line: Callable[[str], None],
+        descriptors: Sequence[int] = (),
+        environment: Mapping[str, str] | None = None,
     ) -> "Child":
         # The child must find this copy of the packages, not some `model.py` in the working folder.
         search_path = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
@@ -31,7 +41,9 @@ class Child:
             stderr=asyncio.subprocess.STDOUT,
             pass_fds=descriptors,
             start_new_session=True,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(search_path)},
+            # Before its first instruction, so that it holds for a child that is frozen or stuck at any point.
+            preexec_fn=partial(_PRCTL, _PR_SET_PDEATHSIG, signal.SIGKILL) if _PRCTL else None,
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(search_path), **(environment or {})},
         )
         return cls(process, on_line)
 
@@ -59,10 +71,28 @@ class Child:
                 on_line(line)
 
 
+def describe_exit(status: int, last_line: str) -> str:
+    """For a child that ended without a report."""
+    if status == -signal.SIGKILL:
+        return "was killed, probably because memory ran out."
+    return f"crashed with status {status}: {last_line[:300]}"
+
+
+async def run_to_end(module: str, arguments: Sequence[object], on_line: Callable[[str], None]) -> None:
+    """Raises the failure that the child reports."""
+    with FailureFile() as failures:
+        child = await Child.start(module, arguments, on_line, environment=failures.environment)
+        try:
+            status = await child.wait()
+        finally:
+            await child.stop()
+        if status:
+            failure = failures.read()
+            raise UserError(failure.message if failure else f"{module} {describe_exit(status, child.last_line)}")
+
+
 def follow_parent() -> None:
-    """In a child: exit when the parent does, even if that is killed, and whatever this process is doing."""
-    if sys.platform == "linux":  # this also ends a process that is frozen or holds the GIL
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    """In a child: exit when the parent does. Linux sees to that by itself."""
 
     def wait_for_pipe_to_close() -> None:
         os.read(0, 1)

@@ -1,33 +1,35 @@
 """The service's side of one worker process."""
 
 import asyncio
-import signal
 import socket
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from app.logs import log
-from app.settings import Settings
-from app.worker.children import Child
-from app.worker.protocol import PREFIX, Message
+from app.settings import DEFAULT_BATCH, Settings
+from app.worker.children import Child, describe_exit
+from app.worker.protocol import PREFIX, Message, Order, Runtime
 from model.config import Shape
+from model.failures import Failure
 from model.imaging.detections import Detections
+from model.store.manifest import BadVersionError
+
+MODULE = "app.worker"
 
 
 class WorkerError(Exception):
-    """`permanent`: the same files would fail again."""
+    """`bad_version`: the worker blames the files, and not the machine."""
 
-    def __init__(self, message: str, permanent: bool = False) -> None:
+    def __init__(self, message: str, bad_version: bool = False) -> None:
         super().__init__(message)
-        self.permanent = permanent
+        self.bad_version = bad_version
 
 
 class Worker:
-    device: str
-    max_batch: int
-    _seconds_per_image: float
+    runtime: Runtime
 
     def __init__(
         self, child: Child, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, patience: float
@@ -38,29 +40,37 @@ class Worker:
     @classmethod
     async def start(cls, folder: Path, settings: Settings, beside_another: bool = False) -> "Worker":
         """Returns once the version is loaded, warm, and has passed its self-test."""
-        ours, theirs = socket.socketpair()
-        reader, writer = await asyncio.open_connection(sock=ours)
-        with theirs:
-            arguments = [theirs.fileno(), folder, settings.device, settings.max_batch or 0, beside_another]
-            try:
-                child = await Child.start(
-                    "app.worker", arguments, lambda line: log.debug("worker: %s", line), [theirs.fileno()]
-                )
-            except OSError as error:
-                writer.close()
-                raise WorkerError(f"Its worker could not be started: {error}.") from error
-        worker = cls(child, reader, writer, settings.worker_timeout)
+        sizes = {device: settings.max_batch or size for device, size in DEFAULT_BATCH.items()}
+        order = Order(str(folder), settings.device, settings.backend, settings.precision, sizes, beside_another)
         try:
-            facts = (await worker._exchange(None, settings.load_timeout)).fields
+            worker = await cls._spawn(settings.worker_timeout)
+        except OSError as error:
+            raise WorkerError(f"Its worker could not be started: {error}.") from error
+        try:
+            reply = await worker._exchange(Message(order._asdict(), []), settings.load_timeout)
         except BaseException:
             await worker.stop()
             raise
-        worker.device, worker.max_batch = facts["device"], facts["max_batch"]
-        worker._seconds_per_image = facts["seconds_per_image"]
+        worker.runtime = Runtime(**reply.fields)
         return worker
 
+    @classmethod
+    async def _spawn(cls, patience: float) -> "Worker":
+        ours, theirs = socket.socketpair()
+        with theirs:
+            ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 22)  # fewer turns for a batch, where allowed
+            reader, writer = await asyncio.open_connection(sock=ours)
+            try:
+                child = await Child.start(
+                    MODULE, [theirs.fileno()], partial(log.debug, "worker: %s"), [theirs.fileno()]
+                )
+            except BaseException:
+                writer.close()
+                raise
+        return cls(child, reader, writer, patience)
+
     async def run(self, pixels: list[np.ndarray], sizes: Sequence[Shape]) -> list[Detections]:
-        limit = self._patience + 3 * self._seconds_per_image * len(pixels)
+        limit = self._patience + 3 * self.runtime.seconds_per_image * len(pixels)
         arrays = (await self._exchange(Message({"sizes": sizes}, pixels), limit)).arrays
         return [Detections(*arrays[start : start + 3]) for start in range(0, len(arrays), 3)]
 
@@ -69,11 +79,12 @@ class Worker:
         await self.child.stop()
         return await asyncio.shield(self.exit)
 
-    async def _exchange(self, request: Message | None, seconds: float) -> Message:
+    async def _exchange(self, request: Message, seconds: float) -> Message:
         try:
             async with asyncio.timeout(seconds):
-                if request:
-                    self._writer.write(request.pack())
+                if self._writer.is_closing():  # uvloop would raise a RuntimeError
+                    raise ConnectionResetError
+                self._writer.writelines(request.pack())
                 lengths = PREFIX.unpack(await self._reader.readexactly(PREFIX.size))
                 reply = Message.unpack(*[await self._reader.readexactly(length) for length in lengths])
         except TimeoutError:
@@ -81,9 +92,8 @@ class Worker:
             raise WorkerError(f"Its worker did not answer within {seconds:.0f} seconds.") from None
         except (asyncio.IncompleteReadError, OSError):
             await asyncio.wait([self.exit], timeout=1)  # to learn its own status
-            if (status := await self.stop()) == -signal.SIGKILL:
-                raise WorkerError("Its worker was killed, probably because memory ran out.") from None
-            raise WorkerError(f"Its worker crashed with status {status}: {self.child.last_line[:300]}") from None
-        if "error" in reply.fields:
-            raise WorkerError(reply.fields["error"], reply.fields.get("permanent", False))
+            raise WorkerError(f"Its worker {describe_exit(await self.stop(), self.child.last_line)}") from None
+        if "failure" in reply.fields:
+            failure = Failure(*reply.fields["failure"])
+            raise WorkerError(failure.message, failure.kind == BadVersionError.__name__)
         return reply

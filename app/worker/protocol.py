@@ -7,18 +7,46 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from model.inference.backend import BackendChoice, DeviceChoice, PrecisionChoice
+
 PREFIX = struct.Struct("<IQ")
+
+
+class Order(NamedTuple):
+    """The service's first message: what to load, and how."""
+
+    folder: str
+    device: DeviceChoice
+    backend: BackendChoice
+    precision: PrecisionChoice
+    batch_sizes: dict[str, int]  # the largest, for "cpu" and for "gpu"
+    beside_another: bool
+
+
+class Runtime(NamedTuple):
+    """The worker's first message: what runs the version."""
+
+    backend: str
+    precision: str
+    gpu: str | None
+    reason: str
+    max_batch: int
+    seconds_per_image: float
+
+    @property
+    def device(self) -> str:
+        return f"GPU ({self.gpu}, XLA)" if self.gpu else "CPU"
 
 
 class Message(NamedTuple):
     fields: dict[str, Any]
     arrays: list[np.ndarray]
 
-    def pack(self) -> bytes:
+    def pack(self) -> list[bytes | memoryview]:
         layout = [(array.dtype.str, array.shape) for array in self.arrays]
         header = json.dumps([self.fields, layout]).encode()
-        parts = [array.tobytes() for array in self.arrays]
-        return b"".join([PREFIX.pack(len(header), sum(map(len, parts))), header, *parts])
+        parts = [np.ascontiguousarray(array).reshape(-1).view(np.uint8).data for array in self.arrays]
+        return [PREFIX.pack(len(header), sum(map(len, parts))) + header, *parts]
 
     @classmethod
     def unpack(cls, header: bytes, payload: bytes) -> "Message":

@@ -14,7 +14,6 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from model.errors import UserError
 from model.imaging import colours, footprint, jpeg, png
-from model.imaging.colours import to_rgb as _to_rgb
 
 pi_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = None  # `EncodedImage` applies the caller's limit instead
@@ -106,7 +105,7 @@ class EncodedImage:
             width, height = self.stored_size if image.size == before else image.size
             if deep_colour and not colours.uses_high_bit(image):
                 image = colours.join_bytes(image, _low_bytes(self._data))
-            image = _to_rgb(image)
+            image = colours.to_rgb(image)
         if orientation in _UPRIGHT:
             image = image.transpose(_UPRIGHT[orientation])
         return DecodedImage(image, *((height, width) if orientation >= 5 else (width, height)), orientation)

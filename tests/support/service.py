@@ -8,7 +8,8 @@ import socket
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 
 import httpx2
 from prometheus_client.parser import text_string_to_metric_families
@@ -79,6 +80,16 @@ class Service:
         self.logged(r"worker \d+")
         return int(re.findall(r"worker (\d+)", "".join(self.log))[-1])
 
+    def new_worker(self):
+        """The next worker to start, long before it has loaded its version."""
+        known, deadline = set(re.findall(r"worker (\d+)", "".join(self.log))), time.monotonic() + 180
+        command = ["pgrep", "-P", str(self.process.pid), "-f", "app.worker"]
+        while not (
+            new := set(subprocess.run(command, capture_output=True, text=True, check=False).stdout.split()) - known
+        ):
+            assert time.monotonic() < deadline, "gave up waiting for a worker"
+        return int(new.pop())
+
     @contextmanager
     def frozen_worker(self):
         """Requests pile up for as long as this lasts."""
@@ -87,7 +98,8 @@ class Service:
         try:
             yield
         finally:
-            os.kill(worker, signal.SIGCONT)
+            with suppress(ProcessLookupError):
+                os.kill(worker, signal.SIGCONT)
 
     def begin(self, body=PNG, length=None, path="/detect"):
         """Send a request, perhaps only a part of its body, and leave the reply unread."""

@@ -123,3 +123,31 @@ def test_annotate_draws_the_box_on_a_jpeg_of_the_same_size(service):
     drawn = Image.open(io.BytesIO(reply.content))
     assert (drawn.format, drawn.size) == ("JPEG", (640, 480))
     assert drawn.getpixel((100, 200))[1] < 200 < drawn.getpixel((200, 200))[1]
+
+
+def test_unknown_parameters_are_accepted_and_named(service):
+    reply = service.detect(**{"conf": 0.9, "threshold": 0.5, "a\r\nb": 1})
+    assert (reply.status_code, reply.headers["X-Ignored-Parameters"]) == (200, "conf, a%0D%0Ab")
+    service.logged("/detect ignores the parameters: conf")
+    assert "X-Ignored-Parameters" not in service.detect(threshold=0.5, labels="red", max_detections=1).headers
+
+
+def infer(service, shape=(1,), **fields):
+    tensor = {"name": "images", "datatype": "BYTES", "shape": shape, "data": [BASE64]}
+    return service.http.post("/v2/models/detector/infer", json={"inputs": [tensor], **fields})
+
+
+def test_v2_refuses_a_huge_shape(service):
+    assert [infer(service, shape).status_code for shape in ([10**4000] * 2, [2**62] * 2)] == [400, 413]
+
+
+def test_v2_gives_each_output_once_and_names_unknown_parameters(service):
+    reply = infer(service, outputs=[{"name": "boxes"}, {"name": "count"}] * 500, parameters={"conf": 0.9})
+    assert [output["name"] for output in reply.json()["outputs"]] == ["boxes", "count"]
+    assert reply.headers["X-Ignored-Parameters"] == "conf"
+
+
+def test_a_large_reply_arrives_whole(service):
+    reply = service.http.post("/annotate", content=encode(Image.effect_noise((1500, 1500), 99), "BMP"))
+    assert len(reply.content) > 1 << 20
+    assert Image.open(io.BytesIO(reply.content)).convert("L").size == (1500, 1500)

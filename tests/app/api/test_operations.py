@@ -1,11 +1,7 @@
-"""Keys, CORS, logs, metrics and settings."""
+"""Keys, CORS, logs and metrics."""
 
 import json
 
-import pytest
-
-from app.settings import parse
-from model.errors import UserError
 from tests.support.pictures import PNG
 from tests.support.service import Service
 
@@ -59,10 +55,3 @@ def test_a_request_shows_in_every_metric(service):
     before = read()
     service.detect()
     assert read() == [value + 1 for value in before]
-
-
-def test_flags_win_over_the_environment_and_a_bad_value_names_both(monkeypatch):
-    monkeypatch.setenv("DETECTOR_MAX_BATCH", "3")
-    assert (parse([]).max_batch, parse(["--max-batch", "5"]).max_batch) == (3, 5)
-    with pytest.raises(UserError, match="--device or DETECTOR_DEVICE"):
-        parse(["--device", "tpu"])

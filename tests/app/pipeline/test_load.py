@@ -1,13 +1,11 @@
 """The queue, deadlines and memory limits."""
 
-import asyncio
 import select
 import sys
 from dataclasses import asdict, replace
 
 import pytest
 
-from app.pipeline.limits import WaitingLimit
 from model.config import DetectorConfig, Tiling
 from model.store.versions import Store
 from tests.support.pictures import PNG, encode, picture
@@ -23,7 +21,7 @@ def tight(tmp_path_factory, spotter):
     """Small limits, and a model that tiles any image larger than its input."""
     store = Store(tmp_path_factory.mktemp("store"))
     variant(spotter, store.path(1), config=asdict(DetectorConfig(input=replace(SPEC, tiling=Tiling(1.0, 32)))))
-    limits = {"max_queue": 8, "max_body_mib": 2, "memory_budget_mib": 8, "request_timeout": 3, "max_batch": 1}
+    limits = {"max_queue": 8, "max_body_mib": 2, "memory_budget_mib": 32, "request_timeout": 3, "max_batch": 1}
     with Service(store.root, **limits) as service:
         yield service.serving(1)
 
@@ -76,26 +74,45 @@ def test_a_chunked_body_far_beyond_a_memory_cap_gets_its_413(tight):
 def test_uploads_under_way_share_one_budget(tight):
     under_way = [tight.begin(bytes(2 * MIB - 9), length=2 * MIB) for _ in range(3)]  # there is room for two
     status, body = reply_on(select.select(under_way, [], [], 60)[0][0])
-    assert (status, "large uploads" in body["error"]) == (503, True)
+    assert (status, body["error"][:22]) in [(503, "Too many large uploads"), (408, "The upload stalled, or")]
+    assert tight.detect().status_code == 200
     for connection in under_way:
         connection.close()
-    wait_for(lambda: tight.detect().status_code == 200)
 
 
-def test_decoding_waits_for_memory_and_small_images_pass_large_ones():
-    order = []
+def test_uploads_that_trickle_give_way_to_one_that_flows(tight):
+    trickling = [tight.begin(bytes(2 * MIB - 9999), length=2 * MIB) for _ in range(2)]
 
-    async def decode(reservoir, name, amount):
-        async with reservoir.hold(amount):
-            order.append(name)
-            await asyncio.sleep(0)
+    def trickle_and_upload():
+        for connection in trickling:
+            connection.send(b"x")
+        status = tight.detect(PNG.ljust(2 * MIB, b"\0")).status_code
+        return status == 200 and select.select(trickling, [], [], 0)[0]
 
-    async def run():
-        reservoir = WaitingLimit(100)
-        await asyncio.gather(*(decode(reservoir, *job) for job in [("huge", 900), ("large", 70), ("small", 10)]))
+    cut_off = wait_for(trickle_and_upload, seconds=12)  # before the upload timeout would do it
+    assert {reply_on(connection)[0] for connection in cut_off} <= {408, 503}
+    for connection in trickling:
+        connection.close()
 
-    asyncio.run(run())
-    assert order == ["huge", "small", "large"]
+
+@pytest.mark.parametrize("path", ["/detect", "/annotate"])
+def test_what_can_never_fit_gets_a_413_that_names_the_setting(tight, path):
+    reply = tight.http.post(path, content=b"P5 3000 3000 255 ")
+    assert (reply.status_code, "memory_budget_mib (32)" in reply.json()["error"]) == (413, True)
+
+
+def test_a_client_can_state_its_deadline(tight):
+    def ask(seconds):
+        reply = tight.http.post("/detect", content=PNG, headers={"X-Request-Timeout": seconds})
+        return reply.status_code, reply.json().get("error", "")
+
+    with tight.frozen_worker():
+        assert ask("0.2") == (504, "The request passed its deadline of 0.2 seconds. Send fewer images, or try again.")
+        ahead = tight.begin()
+        tight.in_flight(1)
+        assert ask("1e-6")[0] == 503
+    assert (reply_on(ahead)[0], ask("30")[0]) == (200, 200)
+    assert [ask(wrong)[0] for wrong in ("soon", "0", "nan")] == [400] * 3
 
 
 def test_tiles_find_a_speck_an_object_on_a_seam_and_one_larger_than_a_tile(tight):
@@ -108,7 +125,7 @@ def test_tiles_find_a_speck_an_object_on_a_seam_and_one_larger_than_a_tile(tight
 
 def test_tiles_count_against_the_queue_but_do_not_starve_a_small_request(tight):
     with tight.frozen_worker():
-        large = tight.begin(encode(picture((3000, 2000))))
+        large = tight.begin(encode(picture((3000, 2000)), "JPEG"))
         tight.in_flight(6)
         small = tight.begin(PNG)
         tight.in_flight(7)

@@ -1,9 +1,11 @@
 import os
 import shutil
 import signal
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
+from pathlib import Path
 
 import pytest
 
@@ -55,11 +57,11 @@ def test_the_old_version_finishes_what_it_accepted(store, spotter):
 
 
 def test_bad_versions_are_refused_with_their_reason_and_a_finished_copy_is_picked_up(store, spotter, tmp_path):
-    reasons = {2: "truncated", 3: "variables.index is missing", 4: "format 2", 5: "self-test", 6: "wrong signature"}
+    reasons = {2: "truncated", 3: "variables.index is missing", 4: "format 99", 5: "self-test", 6: "wrong signature"}
     bad = Store(tmp_path)
     os.truncate(variant(spotter, bad.path(2)) / "saved_model.pb", 100)
     (variant(spotter, bad.path(3)) / "variables/variables.index").unlink()
-    variant(spotter, bad.path(4), format=2)
+    variant(spotter, bad.path(4), format=99)
     variant(spotter, bad.path(5), self_test=[{"box": [20, 10, 60, 40], "score": 0.5, "class_index": 0}])
     spotters.build(bad.path(6), lambda images, image_sizes: {"logits": image_sizes})
     for number in (2, 3, 4):
@@ -80,9 +82,8 @@ def test_bad_versions_are_refused_with_their_reason_and_a_finished_copy_is_picke
 
 def test_a_load_that_is_killed_for_memory_is_tried_again(store):
     with Service(store.root) as service:
-        pid = wait_for(lambda: os.popen(f"pgrep -P {service.process.pid} -f app.worker").read().strip())
-        os.kill(int(pid), signal.SIGKILL)
-        assert "memory" in service.refusal(1)
+        os.kill(service.new_worker(), signal.SIGKILL)
+        service.logged("Version 1 is refused.*memory")
         assert service.serving(1).detect().status_code == 200
 
 
@@ -115,3 +116,51 @@ def test_with_nothing_to_serve_it_is_live_but_unready_and_says_why(tmp_path, pin
         assert [service.http.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 503]
         assert cause in service.detect().json()["error"]
         assert cause in service.http.get("/models").json()["error"]
+
+
+def test_a_pin_abandons_a_load_in_progress(store, spotter):
+    with Service(store.root) as service:
+        service.serving(1)
+        store.publish(spotter)
+        os.kill(loading := service.new_worker(), signal.SIGSTOP)
+        store.pin(1)
+        wait_for(lambda: not is_running(loading), "the load to be abandoned")
+        assert (service.version(2)["status"], service.metric("detector_swaps_total")) == ("available", 0)
+
+
+def test_a_pin_that_is_written_during_a_load_wins_before_the_next_poll(store, spotter):
+    with Service(store.root, poll_seconds=3600, admin_token="sesame") as service:
+        service.serving(1)
+        store.publish(spotter)
+        service.http.put("/models/active", json={"version": "latest"}, headers=ADMIN)
+        os.kill(loading := service.new_worker(), signal.SIGSTOP)
+        store.pin(1)
+        os.kill(loading, signal.SIGCONT)
+        wait_for(lambda: not is_running(loading), "version 2 to be unloaded")
+        assert service.metric("detector_swaps_total") == 0
+
+
+def test_files_that_change_during_a_load_are_checked_again(store):
+    with Service(store.root) as service:
+        os.kill(loading := service.new_worker(), signal.SIGSTOP)
+        (store.path(1) / "saved_model.pb").write_bytes(b"other")
+        os.kill(loading, signal.SIGCONT)
+        service.logged("refused. Its files changed while")
+        service.logged("refused. saved_model.pb does not match")
+
+
+@pytest.mark.parametrize(("backend", "expected"), [("auto", "onnx"), ("tensorflow", "tensorflow")])
+def test_it_says_what_runs_and_loads_tensorflow_only_for_that(store, backend, expected):
+    with Service(store.root, backend=backend, device="cpu") as service:
+        assert service.serving(1).detect().status_code == 200
+        shown = service.version(1)
+        assert (shown["backend"], shown["precision"], shown["device"]) == (expected, "float32", "CPU")
+        assert service.logged(f'with {expected} in float32. (.+?)"')[1] == shown["reason"]
+        if sys.platform == "linux":
+            maps = [Path(f"/proc/{pid}/maps").read_text() for pid in (service.process.pid, service.worker)]
+            assert ["libtensorflow" in text for text in maps] == [False, expected == "tensorflow"]
+
+
+def test_a_precision_that_a_version_lacks_refuses_it(store):
+    with Service(store.root, precision="int8") as service:
+        assert "no int8 graph" in service.refusal(1)

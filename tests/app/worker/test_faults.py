@@ -37,9 +37,13 @@ def test_an_image_that_breaks_the_model_fails_alone(service):
 
 def test_no_worker_outlives_a_killed_service(store):
     with Service(store.root) as service:
-        worker = service.serving(1).worker
+        workers = [service.serving(1).worker]
+        if sys.platform == "linux":  # even one that is frozen before it has run a line
+            store.publish(store.path(1))
+            workers.append(service.new_worker())
+            os.kill(workers[1], signal.SIGSTOP)
         service.process.kill()
-        assert wait_for(lambda: not is_running(worker), "the worker to exit")
+        assert wait_for(lambda: not any(map(is_running, workers)), "the workers to exit")
 
 
 def test_sigterm_finishes_accepted_requests_despite_a_stalled_upload_then_exits_0(store):
@@ -61,3 +65,11 @@ def test_asking_for_a_gpu_without_one_exits_with_the_cause(store):
     )
     assert result.returncode == 1
     assert "finds no GPU: CUDA_VISIBLE_DEVICES hides them all" in result.stderr
+
+
+def test_choices_that_contradict_each_other_exit_at_once(store):
+    command = [sys.executable, "-m", "app", "--backend", "tensorflow", "--precision", "int8", "--store", store.root]
+    result = subprocess.run(
+        [*command, "--port", "0"], capture_output=True, text=True, cwd=ROOT, check=False, timeout=120
+    )
+    assert (result.returncode, "int8 runs under ONNX Runtime only" in result.stderr) == (1, True)

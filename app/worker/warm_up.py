@@ -1,0 +1,28 @@
+"""Running a loaded version before it takes traffic, and timing it."""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from model.config import Shape
+from model.inference.loading import Loaded
+
+
+def run(loaded: Loaded, shapes: Sequence[Shape], max_batch: int, beside_another: bool) -> float:
+    """Returns the seconds that an image of the largest shape takes, once nothing is left to compile."""
+
+    def timed(shape: Shape, count: int) -> float:
+        began = time.monotonic()
+        loaded.backend(np.zeros((count, *shape, 3), np.uint8), [shape] * count)
+        return time.monotonic() - began
+
+    if loaded.name == "tensorflow":  # ONNX Runtime is as fast on a shape's first image as on its second
+        # XLA compiles for each padded batch size. A CPU only has to see each shape.
+        counts = [1 << power for power in range((max_batch - 1).bit_length() + 1)] if loaded.gpu else [1]
+        for shape in shapes:
+            for count in counts:
+                seconds = timed(shape, count)
+                if beside_another and not loaded.gpu:
+                    time.sleep(seconds)  # the version that is serving gets the cores back, and drains its queue
+    return timed(max(shapes, key=lambda shape: shape[0] * shape[1]), 1)
