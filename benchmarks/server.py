@@ -26,11 +26,13 @@ class Server:
     port: int
     pid: int
 
-    def call(self, path: str, body: bytes | None = None) -> tuple[int, bytes]:
+    def call(self, path: str, body: bytes | None = None, seconds: float = 3600, kind: str = "") -> tuple[int, bytes]:
         """With the standard library's client, which takes least from the server's cores."""
-        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=3600)) as connection:
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=seconds)) as connection:
             try:
-                connection.request("GET" if body is None else "POST", path, body)
+                connection.request(
+                    "GET" if body is None else "POST", path, body, {"Content-Type": kind} if kind else {}
+                )
                 reply = connection.getresponse()
             except ConnectionRefusedError:
                 return 0, b""
@@ -61,6 +63,10 @@ class Server:
 
     def serves(self, version: int) -> bool:
         return f'"model_version":{version}}}'.encode() in self.call("/readyz")[1]
+
+    def children(self) -> list[int]:
+        listed = subprocess.run(["pgrep", "-P", str(self.pid)], capture_output=True, text=True, check=False)
+        return [int(pid) for pid in listed.stdout.split()]
 
     def resident_mib(self) -> list[float]:
         """Of the server, then of each of its children."""
