@@ -51,6 +51,8 @@ services:
     profiles: [tensorboard]
     entrypoint: [as-store-owner, tensorboard, --logdir, /runs, --host, 0.0.0.0, --port, "6006"]
     init: true
+    # The init process stays root, and may pass SIGTERM on to another user only with KILL.
+    cap_add: [SETUID, SETGID, KILL]
     ports: ["${BIND:-127.0.0.1}:6006:6006"]
 
 volumes:

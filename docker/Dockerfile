@@ -31,7 +31,9 @@ WORKDIR /
 
 FROM cpu-libraries AS gpu-libraries
 RUN pip install --no-cache-dir --constraint /opt/project/constraints.txt "/opt/project[gpu]"
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# GKE mounts the driver in /usr/local/nvidia, and does not tell the loader.
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 
 FROM cpu-libraries AS product
 COPY model /opt/rcnn-serve/code/model

@@ -16,3 +16,6 @@ services:
     build: {args: {TRAIN_ON: gpu}}
     entrypoint: [as-store-owner, python, -m, training.run, --device, gpu]
     deploy: *gpu
+    # NCCL, which joins several GPUs, needs more shared and locked memory than Docker gives.
+    shm_size: 1gb
+    ulimits: {memlock: -1}

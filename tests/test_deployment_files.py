@@ -6,6 +6,7 @@ import re
 import yaml
 from prometheus_client import REGISTRY
 
+from app.__main__ import server_config
 from app.service import create_app
 from app.settings import Settings
 from model.presets import DETR_TRUNK
@@ -71,10 +72,12 @@ def test_every_build_target_exists():
     assert {"serve-cpu", "serve-gpu", "train"} < set(re.findall(r" AS (\S+)", DOCKERFILE))
 
 
-def test_grace_periods_cover_the_drain():
-    timeout = float(re.search(r"DETECTOR_REQUEST_TIMEOUT=(\d+)", TEXT)[1])
-    assert POD["terminationGracePeriodSeconds"] > int(CONTAINER["lifecycle"]["preStop"]["exec"]["command"][1]) + timeout
-    assert int(SERVICES["detector"]["stop_grace_period"].removesuffix("s")) > DEFAULTS.request_timeout
+def test_grace_periods_cover_the_longest_drain_that_the_server_allows():
+    in_pod = Settings(request_timeout=re.search(r"DETECTOR_REQUEST_TIMEOUT=(\d+)", TEXT)[1])
+    pod_drain, compose_drain = (server_config(settings).timeout_graceful_shutdown for settings in (in_pod, DEFAULTS))
+    pause = int(CONTAINER["lifecycle"]["preStop"]["exec"]["command"][1])
+    assert in_pod.request_timeout < pod_drain < POD["terminationGracePeriodSeconds"] - pause
+    assert DEFAULTS.request_timeout < compose_drain < int(SERVICES["detector"]["stop_grace_period"].removesuffix("s"))
 
 
 def test_kubernetes_does_not_overwrite_the_port_setting_with_a_service_link():
@@ -98,3 +101,29 @@ def test_tf_config_lists_every_pod_of_the_indexed_job():
         "cluster": {"worker": [f"{host}:{port}" for host in hosts]},
         "task": {"type": "worker", "index": 1},
     }
+
+
+def test_the_workers_job_has_the_plain_jobs_flags_and_insists_on_a_gpu():
+    plain, workers = (
+        vars(
+            run_parser().parse_args(
+                read(f"k8s/jobs/{name}/job.yaml")["spec"]["template"]["spec"]["containers"][0]["args"]
+            )
+        )
+        for name in ("train", "train-workers")
+    )
+    assert workers == plain | {"device": "gpu"}
+
+
+def test_the_gpu_containers_find_gkes_driver_and_have_room_for_nccl():
+    gpu_stage = DOCKERFILE.partition("AS gpu-libraries")[2].partition("\nFROM ")[0]
+    assert "LD_LIBRARY_PATH=/usr/local/nvidia/lib64" in gpu_stage
+    assert read("docker/compose.gpu.yaml")["services"]["train"]["shm_size"] == "1gb"
+
+
+def test_an_init_process_may_signal_the_user_that_its_command_becomes():
+    assert ["KILL" in service["cap_add"] for service in SERVICES.values() if service.get("init")] == [True]
+
+
+def test_the_pod_has_the_default_memory_budget():
+    assert re.findall(r"DETECTOR_MEMORY_BUDGET_MIB=(\d+)", TEXT) == [str(DEFAULTS.memory_budget_mib)]

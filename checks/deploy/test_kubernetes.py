@@ -3,6 +3,7 @@
 import contextlib
 import os
 import secrets
+import shutil
 import socket
 import subprocess
 
@@ -96,3 +97,11 @@ def test_the_gpu_overlay_is_the_production_one():
     assert items["PersistentVolumeClaim"]["spec"]["accessModes"] == ["ReadWriteMany"]
     assert items["ConfigMap"]["data"]["DETECTOR_DEFAULT_MODEL"] == "false"
     assert container["envFrom"][0]["configMapRef"]["name"] == items["ConfigMap"]["metadata"]["name"]
+
+
+def test_the_workers_keep_their_gpu_image_when_the_plain_job_is_given_a_registry(tmp_path):
+    jobs = shutil.copytree(ROOT / "k8s/jobs", tmp_path / "jobs")
+    plain = jobs / "train/kustomization.yaml"
+    plain.write_text(plain.read_text().replace("newName: rcnn-serve", "newName: registry.example/rcnn-serve"))
+    (container,) = build(jobs / "train-workers")["Job"]["spec"]["template"]["spec"]["containers"]
+    assert (container["image"], container["args"][-2:]) == ("rcnn-serve:train-gpu", ["--device", "gpu"])

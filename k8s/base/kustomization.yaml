@@ -7,4 +7,4 @@ configMapGenerator:
     literals:
       - DETECTOR_STORE=/model-store
       - DETECTOR_REQUEST_TIMEOUT=60
-      - DETECTOR_MEMORY_BUDGET_MIB=512
+      - DETECTOR_MEMORY_BUDGET_MIB=1000

@@ -15,6 +15,9 @@ spec:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
       containers:
         - name: train
+          # A name of its own, which the image that ../train is given cannot replace.
+          image: rcnn-serve-gpu
+          args: [--data, /training/data, --run-dir, /training/runs/train, --cache-dir, /training/features, --device, gpu]
           ports:
             - {name: collective, containerPort: 2222}
           env:

@@ -4,7 +4,7 @@ kind: Kustomization
 namespace: rcnn-serve
 resources: [../train, network.yaml]
 images:
-  - {name: rcnn-serve, newName: rcnn-serve, newTag: train-gpu}
+  - {name: rcnn-serve-gpu, newName: rcnn-serve, newTag: train-gpu}
 patches:
   - path: job.yaml
   - target: {kind: PersistentVolumeClaim}
