@@ -22,9 +22,9 @@ _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 def parsing_bytes(body: bytes, content_type: str) -> int:
     """The memory that `parse` takes."""
-    if "multipart" in content_type.lower():
-        return 2 * len(body)
-    return json_bytes(body) if _JSON_START.match(body) else 0
+    if _JSON_START.match(body):
+        return json_bytes(body)
+    return 2 * len(body) if "multipart" in content_type.lower() else 0
 
 
 def json_bytes(body: bytes) -> int:
