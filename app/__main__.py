@@ -8,9 +8,8 @@ import socket
 
 import uvicorn
 
-from app import logs
+from app import heap, logs
 from app.api import connections
-from app.pipeline import memory
 from app.service import create_app
 from app.settings import Settings, parse
 from app.worker.children import run_to_end
@@ -53,7 +52,7 @@ def main() -> None:
     settings = parse()
     logs.configure(settings)
     _check_runtime(settings)
-    memory.return_large_blocks()
+    heap.return_large_blocks()
     listener = _listen(settings)
     server = uvicorn.Server(server_config(settings))
     for number in (signal.SIGTERM, signal.SIGINT):

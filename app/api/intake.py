@@ -8,11 +8,11 @@ from typing import Any
 
 from fastapi import Request, Response
 
-from app import metrics
+from app import heap, metrics
 from app.api.bodies import SMALL, Bodies
 from app.errors import ClientLeftError, ServiceError
-from app.pipeline import memory
 from app.pipeline.limits import RejectingLimit
+from app.pipeline.memory import Memory
 from app.pipeline.runner import Runner
 from app.pipeline.ticket import Deadline, Ticket
 from app.settings import Settings
@@ -32,7 +32,7 @@ class Intake:
             largest_claim=math.ceil(settings.max_queue * 0.75),
         )
         self._bodies = Bodies(settings)
-        self._memory = memory.Memory(settings.memory_budget_mib)
+        self._memory = Memory(settings.memory_budget_mib)
         metrics.IN_FLIGHT.set_function(lambda: self._queue.used)
 
     async def handle(
@@ -50,7 +50,7 @@ class Intake:
                         request, held.enter_context(self._bodies.claim()), self._bodies.max_bytes
                     )
                     if len(body) > 8 * SMALL:
-                        held.callback(asyncio.get_running_loop().call_later, 0.01, memory.tidy)
+                        held.callback(asyncio.get_running_loop().call_later, 0.01, heap.tidy)
                     claim_queue(1)  # only now, so that slow uploads do not fill the queue
                     runner = held.enter_context(choose().lease())
                     with runner.admission.admit(deadline.left) as job:

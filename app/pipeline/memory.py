@@ -2,15 +2,13 @@
 
 import asyncio
 import contextlib
-import ctypes
-import gc
 import math
-import platform
 import traceback
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, TypeVarTuple
 
+from app import heap
 from app.errors import ServiceError
 from app.pipeline.limits import WaitingLimit
 from app.settings import MIB
@@ -20,23 +18,6 @@ T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
 BODY_SHARE, _LIGHT_SHARE, _HEAVY_SHARE = 0.15, 0.05, 0.8
-_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_LARGE_BLOCK = 2 * MIB
-
-
-def return_large_blocks() -> None:
-    """Left alone, glibc learns to keep blocks of up to 32 MiB. Those of ordinary photos are worth keeping."""
-    if _GLIBC:
-        _GLIBC.mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK)
-        _GLIBC.mallopt(_M_TRIM_THRESHOLD, 4 * _LARGE_BLOCK)
-
-
-def tidy() -> None:
-    """After large work: free what an error's traceback still holds, and hand free pages back."""
-    gc.collect()
-    if _GLIBC:
-        _GLIBC.malloc_trim(0)
 
 
 class Lane(WaitingLimit):
@@ -87,7 +68,7 @@ class Memory:
                 yield lane
             finally:
                 if lane is self._heavy and cost > 32 * MIB:
-                    tidy()
+                    heap.tidy()
 
 
 def _without_frames(function: Callable[[], T]) -> T:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from app import heap
 from app.worker import warm_up
 from app.worker.children import follow_parent
 from app.worker.protocol import PREFIX, Message, Order, Runtime
@@ -43,6 +44,7 @@ def main(load: Callable[..., loading.Loaded] = loading.load) -> None:
         order = Order(**next(messages).fields)
         manifest = read_manifest(Path(order.folder))
         loaded = load(Path(order.folder), manifest, order.backend, order.precision, order.device)
+        heap.tidy()  # of the graphs that were tried and not chosen
         max_batch = order.batch_sizes["gpu" if loaded.gpu else "cpu"]
         seconds = warm_up.run(loaded, manifest.input_shapes, max_batch, order.beside_another)
     except Exception as error:
