@@ -21,6 +21,7 @@ from model.inference.walk import Walk
 from model.store.manifest import Description
 
 CPU_BATCH, GPU_BATCH = 2, 8
+_GROUP = 8  # images among which batches are formed: photos of several shapes would leave them half empty
 
 
 class _Rendered(NamedTuple):
@@ -35,7 +36,7 @@ def predict_all(
 ) -> Iterator[tuple[Input, Prediction | ImageError]]:
     """In the order of `inputs`, which is read only a little ahead."""
     spec, batch_size = model.config.input, GPU_BATCH if loaded.gpu else CPU_BATCH
-    group_size = 1 if spec.tiling else batch_size  # one image's tiles fill batches, and memory, by themselves
+    group_size = 1 if spec.tiling else _GROUP  # one image's tiles fill batches, and memory, by themselves
     for group in _rendered_groups(spec, iter(inputs), group_size):
         results = iter(_detect(loaded.backend, [i for _, i in group if isinstance(i, _Rendered)], batch_size))
         for each, image in group:
