@@ -1,124 +1,155 @@
-// File and class names only ever reach the page through textContent.
+// The page's state: it follows the service, and keeps each photo's detections those of the live version.
 
-const PALETTE = ["#d7263d", "#1b7f3b", "#1f5fd0", "#b35c00", "#7b2cbf", "#00798c", "#c2188b", "#5f6b00", "#6d4c41"];
-const LOWEST_SCORE = 0.01; // asked for once, so that the slider needs no further request
+import { Card } from "./card.js";
+import { showPicture } from "./picture.js";
+import { ServiceError, address, call, curlLine } from "./service.js";
+
+const POLL_MS = 3000;
+const RETRIES = 3; // of a photo that fails although the service looks well
 
 const element = (id) => document.getElementById(id);
-const slider = element("threshold");
-const cards = [];
-const colours = new Map();
-let liveVersion = null;
-let sliderMoved = false;
-let lastName = "photo.jpg";
+const cards = new Map(); // card -> { waiting, askedOf, retries }, oldest first
+const hiddenClasses = new Set();
+let models = null; // the last reply of /models
+let outage = null; // why the latest call to it failed
+let chosen = null; // null for the service's own choice
+let threshold = null; // null for the recommended ones
+let polls = 0;
 let uploads = Promise.resolve();
 
-async function call(path, file) {
-  const key = element("key").value.trim();
-  const response = await fetch(path, {
-    headers: key ? { Authorization: `Bearer ${key}` } : {},
-    ...(file && { method: "POST", body: asForm(file) }),
+const ask = (path, parameters, file) => call(address(path, parameters), element("key").value.trim(), file);
+const entry = (reply, number) => reply?.versions.find((each) => each.version === number && each.threshold !== null);
+const live = (version = models?.active) => `${chosen}/${version}`;
+
+async function poll() {
+  const turn = ++polls;
+  const reply = await ask("models", { model: chosen }).catch((error) => error);
+  if (turn !== polls) return;
+  if (reply.status === 404 && chosen) return choose(null); // it has left the store
+  [models, outage] = reply instanceof Error ? [models, reply] : [reply, null];
+  if (outage?.status === 401) element("key-field").hidden = false;
+  for (const [card, job] of cards) {
+    if (outage || !models.active) job.retries = 0;
+    else if (job.waiting) continue;
+    else if (card.error?.passing ? job.retries++ < RETRIES : card.answer && !job.askedOf.includes(live())) submit(card);
+  }
+  show();
+}
+
+function choose(name) {
+  [chosen, models, threshold] = [name, null, null];
+  hiddenClasses.clear();
+  for (const card of cards.keys()) submit(card);
+  return poll();
+}
+
+/** In turn, so that a large drop does not fill the service's queue. */
+function submit(card) {
+  const job = cards.get(card);
+  if (job.waiting) return;
+  job.waiting = true;
+  card.error = null;
+  uploads = uploads.then(async () => {
+    let model;
+    while (cards.has(card) && model !== chosen) await detect(card, job, (model = chosen));
+    job.waiting = false;
+    if (!cards.has(card)) card.remove();
+    show();
   });
-  if (response.status === 401) element("key-field").hidden = false;
-  if (response.ok) return response;
-  const reply = await response.json().catch(() => ({}));
-  throw new Error(reply.error ?? `The service answered with status ${response.status}.`);
 }
 
-function asForm(file) {
-  const form = new FormData();
-  form.append("image", file, file.name);
-  return form;
-}
-
-async function showVersion() {
+async function detect(card, job, model) {
   try {
-    const models = await (await call("models")).json();
-    const active = models.versions.find((version) => version.version === models.active);
-    element("version").textContent = active
-      ? `Version ${active.version}${models.pinned === active.version ? " (pinned)" : ""}`
-      : (models.error ?? "A model is loading…");
-    element("classes").textContent = active?.classes.join(", ") ?? "";
-    if (active && active.version !== liveVersion && !sliderMoved) slider.value = active.threshold;
-    liveVersion = models.active;
+    const before = live();
+    // Every score is asked for, so that the slider needs no further request.
+    const { model_version: number, results: [result] } = await ask("detect", { model, threshold: 0 }, card.file);
+    const version = entry(models, number) ?? entry(await ask("models", { model }), number);
+    if (!version) throw new ServiceError(503, `Version ${number} has just left the store.`);
+    if (!card.image.naturalWidth || !card.answer) {
+      await showPicture(card.image, card.file, result, () => ask("annotate", { model, threshold: 1 }, card.file));
+    }
+    job.askedOf = [before, live(number)]; // they differ if a canary answered
+    Object.assign(card, { answer: { result, version }, error: null });
   } catch (error) {
-    element("version").textContent = error.message;
-  }
-  showControls();
-}
-
-function showControls() {
-  const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
-  // In double quotes, curl does not read a semicolon or a comma in the name as an option.
-  const file = /^[\w.-]+$/.test(lastName)
-    ? `image=@${lastName}`
-    : quoted(`image=@"${lastName.replace(/["\\]/g, "\\$&")}"`);
-  const key = element("key-field").hidden ? "" : ' -H "Authorization: Bearer $DETECTOR_API_KEY"';
-  const address = new URL(`detect?threshold=${slider.value}`, location.href).href;
-  element("threshold-value").textContent = Number(slider.value).toFixed(2);
-  element("curl").textContent = `curl${key} -F ${file} ${quoted(address)}`;
-  cards.forEach(draw);
-}
-
-function draw(card) {
-  if (!card.result || card.drawnAt === slider.value) return;
-  card.drawnAt = slider.value;
-  const { width, height, detections } = card.result;
-  const shown = detections.filter((detection) => detection.score >= Number(slider.value));
-  const counts = new Map();
-  const boxes = shown.map(({ label, score, box }) => {
-    counts.set(label, (counts.get(label) ?? 0) + 1);
-    if (!colours.has(label)) colours.set(label, PALETTE[colours.size % PALETTE.length]);
-    const outline = Object.assign(document.createElement("div"), { className: "box" });
-    outline.style.setProperty("--colour", colours.get(label));
-    Object.assign(outline.style, {
-      left: `${(100 * box.xmin) / width}%`,
-      top: `${(100 * box.ymin) / height}%`,
-      width: `${(100 * (box.xmax - box.xmin)) / width}%`,
-      height: `${(100 * (box.ymax - box.ymin)) / height}%`,
-    });
-    outline.append(Object.assign(document.createElement("span"), { textContent: `${label} ${score.toFixed(2)}` }));
-    return outline;
-  });
-  card.figure.querySelector(".boxes").replaceChildren(...boxes.reverse());
-  const found = [...counts].map(([label, count]) => `${count} × ${label}`).join(", ");
-  card.figure.querySelector(".summary").textContent =
-    `${found || "Nothing at this threshold"} · version ${card.version}`;
-}
-
-async function showPicture(image, file, result) {
-  try {
-    image.src = URL.createObjectURL(file);
-    await image.decode();
-    if (image.naturalWidth === result.width && image.naturalHeight === result.height) return;
-  } catch {
-    // Most browsers cannot show HEIC or TIFF.
-  }
-  URL.revokeObjectURL(image.src);
-  image.src = URL.createObjectURL(await (await call("annotate?threshold=1", file)).blob());
-}
-
-async function detect(file, card) {
-  try {
-    const reply = await (await call(`detect?threshold=${LOWEST_SCORE}`, file)).json();
-    await showPicture(card.figure.querySelector("img"), file, reply.results[0]);
-    Object.assign(card, { result: reply.results[0], version: reply.model_version });
-    draw(card);
-  } catch (error) {
-    card.figure.classList.add("failed");
-    card.figure.querySelector(".summary").textContent = error.message;
+    Object.assign(card, { answer: null, error });
   }
 }
+
+function show() {
+  const active = entry(models, models?.active);
+  showService(active);
+  showThreshold(active);
+  const name = [...cards.keys()].findLast((card) => card.answer)?.file.name ?? "photo.jpg";
+  const model = chosen ?? (models?.models?.length > 1 ? models.model : null);
+  write("curl", curlLine(address("detect", { model, threshold }), name, !element("key-field").hidden));
+  element("clear").hidden = !cards.size;
+  for (const card of cards.keys()) card.draw(threshold, hiddenClasses);
+}
+
+function showService(active) {
+  const state = active ? `Version ${active.version}${models.pinned === active.version ? " (pinned)" : ""}` : "";
+  write("version", outage ? "Not connected" : state || (models?.error ? "No model" : "A model is loading…"));
+  const refusals = (models?.versions ?? [])
+    .filter(({ status, version, error }) => status === "refused" && version > models.active && !models.error?.includes(error))
+    .map(({ version, error }) => `Version ${version} is refused. ${error}`);
+  write("problems", outage?.message ?? [models?.error, ...refusals].filter(Boolean).join("\n"));
+  element("known").hidden = !active;
+  write("class-count", `${active?.classes.length} ${active?.classes.length === 1 ? "class" : "classes"}`);
+  const own = new Map(Object.entries(active?.class_thresholds ?? {}));
+  write("classes", active?.classes.map((name) => (own.has(name) ? `${name} (${own.get(name).toFixed(2)})` : name)).join(", ") ?? "");
+  if (!models) return;
+  const names = models.models ?? [];
+  element("model-field").hidden = names.length < 2;
+  if (names.join() !== [...element("model").options].map(({ value }) => value).join()) {
+    element("model").replaceChildren(...names.map((name) => new Option(name, name)));
+  }
+  if (element("model").value !== models.model) element("model").value = models.model;
+}
+
+function showThreshold(active) {
+  const byClass = Object.keys(active?.class_thresholds ?? {}).length > 0;
+  const recommended = byClass ? "for each class" : active?.threshold.toFixed(2);
+  if (threshold === null && active) element("threshold").value = active.threshold;
+  write("threshold-value", threshold?.toFixed(2) ?? (active ? `Recommended: ${recommended}` : ""));
+  write("recommend", `Use the recommended${active ? ` (${recommended})` : ""}`);
+  element("recommend").hidden = threshold === null;
+}
+
+/** Writing the same text again would drop a selection, and screen readers would repeat it. */
+function write(id, text) {
+  if (element(id).textContent !== text) element(id).textContent = text;
+}
+
+const actions = {
+  remove(card) {
+    cards.delete(card);
+    card.remove();
+    show();
+  },
+  retry(card) {
+    cards.get(card).retries = 0;
+    submit(card);
+    show();
+  },
+  toggle(name) {
+    if (!hiddenClasses.delete(name)) hiddenClasses.add(name);
+    show();
+  },
+};
 
 function add(files) {
-  const figures = [...files].map((file) => {
-    const card = { figure: element("card").content.firstElementChild.cloneNode(true) };
-    card.figure.querySelector(".name").textContent = card.figure.querySelector("img").alt = lastName = file.name;
-    cards.push(card);
-    uploads = uploads.then(() => detect(file, card)); // in turn, so that a large drop does not fill the queue
-    return card.figure;
-  });
-  element("results").prepend(...figures);
-  showControls();
+  const added = [...files].map((file) => new Card(file, actions));
+  for (const card of added) {
+    cards.set(card, { waiting: false, askedOf: [], retries: 0 });
+    submit(card);
+  }
+  element("results").prepend(...added.map(({ figure }) => figure));
+  show();
+}
+
+function setThreshold(value) {
+  threshold = value;
+  show();
 }
 
 async function copy() {
@@ -141,14 +172,15 @@ for (const name of ["dragover", "dragleave", "drop"]) {
     if (name === "drop") add(event.dataTransfer.files);
   });
 }
-slider.addEventListener("input", () => {
-  sliderMoved = true;
-  showControls();
-});
-element("key").addEventListener("change", showVersion);
+element("threshold").addEventListener("input", (event) => setThreshold(Number(event.target.value)));
+element("recommend").addEventListener("click", () => setThreshold(null));
+element("model").addEventListener("change", (event) => choose(event.target.value));
+element("clear").addEventListener("click", () => [...cards.keys()].forEach(actions.remove));
+element("key").addEventListener("change", poll);
 element("copy").addEventListener("click", copy);
 
-showVersion();
-setInterval(() => {
-  if (!document.hidden && (element("key-field").hidden || element("key").value)) showVersion();
-}, 3000);
+(async function follow() {
+  const canAsk = element("key-field").hidden || element("key").value;
+  if (!polls || (!document.hidden && canAsk)) await poll();
+  setTimeout(follow, POLL_MS);
+})();

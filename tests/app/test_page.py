@@ -1,11 +1,15 @@
 """The page at / and the reference at /docs, in a real browser."""
 
+import io
+import itertools
 import shutil
+from urllib.parse import parse_qsl, urlsplit
 
 import pytest
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.pictures import PNG, RED_BOX, encode, picture
+from tests.support.pictures import PNG, RED_BOX, as_stored, encode, picture
 from tests.support.service import Service
 from tests.support.spotter import variant
 from tests.support.waiting import skip_outside_ci
@@ -21,7 +25,7 @@ def browser():
     if not path:
         skip_outside_ci("Chromium is not on the PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-quic", "--disable-gpu"])
 
 
 @pytest.fixture
@@ -51,7 +55,7 @@ def test_picking_the_slider_the_curl_call_and_a_swap_to_names_that_look_like_mar
         page.goto(service.serving(1).url)
         expect(page.locator("#version")).to_have_text("Version 1")
         page.set_input_files("#files", upload("a.tif", encode(picture(red=RED_BOX, blue=(90, 50, 120, 90)), "TIFF")))
-        expect(page.locator(".box")).to_have_text(["red 0.90"])
+        expect(page.locator(".label")).to_have_text(["red 0.90"])
         frame, box = page.locator("figure img").bounding_box(), page.locator(".box").bounding_box()
         assert (box["x"] - frame["x"]) / frame["width"] == pytest.approx(RED_BOX[0] / 128, abs=0.01)
         assert box["height"] / frame["height"] == pytest.approx(30 / 96, abs=0.01)
@@ -67,7 +71,7 @@ def test_picking_the_slider_the_curl_call_and_a_swap_to_names_that_look_like_mar
         expect(page.locator("#version")).to_have_text("Version 2")
         page.set_input_files("#files", [upload(MARKUP, PNG), upload("notes.pdf", b"%PDF")])
         expect(page.locator(".name").first).to_have_text(MARKUP)
-        expect(page.locator(".box").first).to_have_text(f"{MARKUP} 0.90")
+        expect(page.locator(".label").first).to_have_text(f"{MARKUP} 0.90")
         expect(page.locator(".failed .summary")).to_contain_text("notes.pdf is a PDF")
 
 
@@ -80,7 +84,7 @@ def test_dropping_and_pasting(page, service, event):
         document.dispatchEvent(new {event});
     }}"""
     page.evaluate(script, list(PNG))
-    expect(page.locator(".box")).to_have_text(["red 0.90"])
+    expect(page.locator(".label")).to_have_text(["red 0.90"])
 
 
 def test_a_file_can_be_uploaded_from_the_reference_with_no_network(page, service):
@@ -92,3 +96,201 @@ def test_a_file_can_be_uploaded_from_the_reference_with_no_network(page, service
     page.set_input_files("input[type=file]", upload("a.png", PNG))
     page.get_by_role("button", name="Execute").click()
     expect(page.locator(".live-responses-table")).to_contain_text('"label": "red"')
+
+
+def version(number, status="active", threshold=0.5, classes=("cat", "dog"), **fields):
+    return {"version": number, "status": status, "threshold": threshold, "classes": classes, "error": None} | fields
+
+
+def detection(label, score, box=RED_BOX):
+    return {"label": label, "score": score, "box": dict(zip(("xmin", "ymin", "xmax", "ymax"), box, strict=True))}
+
+
+class Scripted:
+    """The real page, with /models and /detect answered from these fields, and a clock that the test moves."""
+
+    def __init__(self, page, url):
+        self.page, self.url = page, url
+        self.models = {"detector": [version(1)]}
+        self.found = {"detector": [detection("cat", 0.9), detection("dog", 0.4)]}
+        self.key, self.stopped, self.failure, self.detections = None, False, None, 0
+        page.route(lambda address: urlsplit(address).path in ("/models", "/detect"), self._answer)
+        page.clock.install()
+
+    def _answer(self, route):
+        address = urlsplit(route.request.url)
+        name = dict(parse_qsl(address.query)).get("model", "detector")
+        if self.stopped:
+            return route.abort("connectionrefused")
+        if self.key and route.request.headers.get("authorization") != f"Bearer {self.key}":
+            return route.fulfill(status=401, json={"error": "Send it as a header."})
+        if name not in self.models:
+            return route.fulfill(status=404, json={"error": "No such model."})
+        active = next((v["version"] for v in self.models[name] if v["status"] == "active"), None)
+        if address.path == "/models":
+            names = {"model": name, "models": list(self.models)}
+            return route.fulfill(json={"active": active, "pinned": None, "versions": self.models[name]} | names)
+        self.detections += 1
+        if self.failure or not active:
+            return route.fulfill(status=self.failure or 503, json={"error": "Not now."})
+        result = {"width": 128, "height": 96, "detections": self.found[name]}
+        return route.fulfill(json={"model_version": active, "results": [result]})
+
+    def open(self, *names):
+        self.page.goto(self.url)
+        expect(self.page.locator("#version")).not_to_have_text("Connecting…")
+        self.page.set_input_files("#files", [upload(name, PNG) for name in names])
+
+    def poll(self):
+        with self.page.expect_response(lambda response: "/models" in response.url):
+            self.page.clock.fast_forward(3000)
+
+
+@pytest.fixture
+def scripted(page, service):
+    return Scripted(page, service.url)
+
+
+def test_a_photo_waits_out_a_load_and_a_stopped_service(page, scripted):
+    scripted.models["detector"] = [version(1, "loading")]
+    scripted.open("a.png")
+    expect(page.locator("#version")).to_have_text("A model is loading…")
+    expect(page.locator(".failed .summary")).to_have_text("Not now.")
+    scripted.models["detector"] = [version(1)]
+    scripted.poll()
+    expect(page.locator(".row")).to_have_text(["cat 0.90"])
+
+    scripted.stopped = True
+    page.set_input_files("#files", upload("b.png", PNG))
+    page.clock.fast_forward(3000)
+    for place in ("#problems", ".failed .summary"):
+        expect(page.locator(place)).to_have_text("The service does not answer. Check that it is running.")
+    scripted.stopped = False
+    scripted.poll()
+    expect(page.locator(".row")).to_have_count(2)
+    expect(page.locator("#problems")).to_be_hidden()
+
+
+def test_a_photo_is_sent_again_once_the_key_is_right(page, scripted):
+    scripted.key = "secret"
+    scripted.open("a.png")
+    expect(page.locator(".failed .summary")).to_contain_text("needs an API key")
+    page.fill("#key", "ключ")
+    page.press("#key", "Enter")
+    expect(page.locator("#problems")).to_have_text("The API key is wrong.")
+    page.fill("#key", "secret")
+    page.press("#key", "Enter")
+    expect(page.locator(".row")).to_have_text(["cat 0.90"])
+    expect(page.locator("#curl")).to_contain_text('-H "Authorization: Bearer $DETECTOR_API_KEY"')
+
+
+def test_a_photo_that_broke_the_model_is_sent_again_only_on_request(page, scripted):
+    scripted.failure = 500
+    scripted.open("a.png")
+    expect(page.locator(".failed")).to_be_visible()
+    scripted.failure, scripted.models["detector"] = None, [version(2)]
+    scripted.poll()
+    expect(page.locator("#version")).to_have_text("Version 2")
+    page.get_by_role("button", name="Try again").click()
+    expect(page.locator(".row")).to_have_text(["cat 0.90"])
+    assert scripted.detections == 2
+
+
+def test_photos_outlast_the_docs_link_and_can_be_removed_and_the_curl_line_names_one_that_worked(page, service):
+    page.goto(service.url)
+    page.set_input_files("#files", [upload("a.png", PNG), upload("b.png", PNG), upload("notes.pdf", b"%PDF")])
+    expect(page.locator(".failed")).to_be_visible()
+    expect(page.locator("#curl")).to_have_text(f"curl -F image=@b.png '{service.url}/detect'")
+    page.context.route("**/docs", lambda route: route.fulfill(body="The reference"))
+    with page.expect_popup() as opened:
+        page.get_by_role("link", name="API reference").click()
+    expect(opened.value).to_have_url(f"{service.url}/docs")
+    opened.value.close()
+
+    page.locator("figure", has_text="b.png").get_by_role("button", name="Remove").click()
+    expect(page.locator(".name")).to_have_text(["a.png", "notes.pdf"])
+    expect(page.locator("#curl")).to_contain_text("@a.png")
+    page.get_by_role("button", name="Clear all").click()
+    expect(page.locator("figure")).to_have_count(0)
+    expect(page.locator("#curl")).to_contain_text("@photo.jpg")
+
+
+def test_boxes_lie_on_their_objects_however_the_orientation_is_stored(page, service):
+    files = []
+    for kind, orientation in [("WEBP", 3), ("WEBP", 2), ("WEBP", 6), ("PNG", 3), ("JPEG", 3), ("JPEG", 5)]:
+        stored, exif = as_stored(picture(), orientation)
+        files.append(upload(f"{orientation}.{kind}", encode(stored, kind, exif=exif, quality=95)))
+    files.append(upload("xmp.jpg", encode(picture().rotate(180), "JPEG", xmp=b'<x tiff:Orientation="3"/>')))
+    page.goto(service.url)
+    page.set_input_files("#files", files)
+    expect(page.locator(".box")).to_have_count(len(files))
+    with Image.open(io.BytesIO(page.screenshot(full_page=True))) as screen:
+        for file, element in zip(files, page.locator(".box").all(), strict=True):
+            box = element.bounding_box()
+            centre = (int(box["x"] + box["width"] / 2), int(box["y"] + box["height"] / 2))
+            assert screen.getpixel(centre)[:3] == pytest.approx((255, 0, 0), abs=30), file["name"]
+
+
+def test_the_page_follows_the_recommended_thresholds_until_the_slider_moves_and_shows_a_refusal(page, scripted):
+    rows = page.locator(".row")
+    scripted.open("a.png")
+    expect(rows).to_have_text(["cat 0.90"])
+    scripted.models["detector"] = [version(2, threshold=0.95, class_thresholds={"dog": 0.395})]
+    scripted.poll()
+    expect(rows).to_have_text(["dog 0.40"])
+    expect(page.locator("#threshold")).to_have_value("0.95")
+    expect(page.locator("#threshold-value")).to_have_text("Recommended: for each class")
+
+    page.fill("#threshold", "0.3")
+    expect(rows).to_have_count(2)
+    expect(page.locator("#curl")).to_contain_text("/detect?threshold=0.3'")
+    scripted.models["detector"] = [version(3, threshold=0.6), version(4, "refused", error=MARKUP)]
+    scripted.poll()
+    expect(page.locator("#problems")).to_have_text(f"Version 4 is refused. {MARKUP}")
+    expect(page.locator(".summary")).to_have_text("2 objects · version 3")
+    page.get_by_role("button", name="Use the recommended (0.60)").click()
+    expect(rows).to_have_text(["cat 0.90"])
+    expect(page.locator("#threshold")).to_have_value("0.6")
+    expect(page.locator("#curl")).to_contain_text("/detect'")
+
+
+def test_in_a_crowd_no_labels_overlap_a_class_can_be_hidden_and_a_row_highlights_its_box(page, scripted):
+    cats = [detection("cat", 0.9 - n / 100, (40 + n, 40, 50 + n, 50)) for n in range(20)]
+    scripted.found["detector"] = [detection("dog", 0.99, (0, 0, 128, 96)), *cats]
+    scripted.open("a.png")
+    expect(page.locator(".box")).to_have_count(21)
+    labels = [label.bounding_box() for label in page.locator(".label:visible").all()]
+    assert len(labels) > 2
+    for a, b in itertools.combinations(labels, 2):
+        sides = (("x", "width"), ("y", "height"))
+        assert any(min(a[at] + a[size], b[at] + b[size]) - max(a[at], b[at]) < 0.1 for at, size in sides)
+
+    frame = page.locator(".frame").bounding_box()
+    page.mouse.move(frame["x"] + frame["width"] * 40.5 / 128, frame["y"] + frame["height"] * 45 / 96)
+    expect(page.locator(".row.lit")).to_have_text("cat 0.90")  # not the dog's box, which lies around it
+    expect(page.locator(".label", has_text="cat 0.80")).to_be_hidden()
+    page.locator(".row", has_text="cat 0.80").hover()
+    expect(page.locator(".label.lit:visible")).to_have_text("cat 0.80")
+    assert (page.locator(".box.lit").bounding_box()["x"] - frame["x"]) / frame["width"] == pytest.approx(50 / 128, 0.01)
+
+    page.get_by_role("button", name="20 × cat").click()  # noqa: RUF001
+    expect(page.locator(".box")).to_have_count(1)
+    expect(page.locator(".summary")).to_contain_text("20 hidden")
+    page.keyboard.press("Enter")
+    expect(page.locator(".box")).to_have_count(21)
+
+
+def test_the_chooser_appears_with_a_second_model_and_gives_the_photos_to_it(page, scripted):
+    scripted.open("a.png")
+    expect(page.locator(".row")).to_have_text(["cat 0.90"])
+    expect(page.locator("#model")).to_be_hidden()
+    scripted.models["cards"] = [version(1, threshold=0.2, classes=["ace"])]
+    scripted.found["cards"] = [detection("ace", 0.3)]
+    scripted.poll()
+    page.select_option("#model", "cards")
+    expect(page.locator(".row")).to_have_text(["ace 0.30"])
+    expect(page.locator("#curl")).to_have_text(f"curl -F image=@a.png '{scripted.url}/detect?model=cards'")
+    del scripted.models["cards"]
+    scripted.poll()
+    expect(page.locator(".row")).to_have_text(["cat 0.90"])
+    expect(page.locator("#model")).to_be_hidden()

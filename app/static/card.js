@@ -1,0 +1,105 @@
+// One photo on the page: its boxes, a chip for each class, and a row for each detection.
+// File and class names only ever reach the page through textContent.
+
+import { placeLabels } from "./labels.js";
+
+// As /annotate colours the classes.
+const PALETTE = ["#d7263d", "#1b7f3b", "#1f5fd0", "#b35c00", "#7b2cbf", "#00798c", "#c2188b", "#5f6b00", "#6d4c41", "#37474f"];
+
+export class Card {
+  answer = null; // { result, version }, where version is an entry of /models
+  error = null;
+  #marks = [];
+  #drawn = null;
+  #resizes = new ResizeObserver(() => placeLabels(this.#part("frame"), this.#marks));
+
+  constructor(file, { remove, retry, toggle }) {
+    this.file = file;
+    this.toggle = toggle;
+    this.figure = document.getElementById("card").content.firstElementChild.cloneNode(true);
+    this.image = this.figure.querySelector("img");
+    this.#part("name").textContent = this.image.alt = file.name;
+    this.#part("remove").onclick = () => remove(this);
+    this.#part("retry").onclick = () => retry(this);
+    this.#resizes.observe(this.#part("frame"));
+  }
+
+  #part(name) {
+    return this.figure.querySelector(`.${name}`);
+  }
+
+  remove() {
+    this.#resizes.disconnect();
+    URL.revokeObjectURL(this.image.src);
+    this.figure.remove();
+  }
+
+  /** A threshold of null means each class's recommended one. */
+  draw(threshold, hiddenClasses) {
+    // Drawing again would drop the focus and the highlight.
+    const state = [this.answer, this.error, threshold, JSON.stringify([...hiddenClasses])];
+    if (this.#drawn?.every((value, index) => value === state[index])) return;
+    this.#drawn = state;
+
+    const { result, version } = this.answer ?? {};
+    const own = new Map(Object.entries(version?.class_thresholds ?? {}));
+    const found = result?.detections.filter((d) => d.score >= (threshold ?? own.get(d.label) ?? version.threshold)) ?? [];
+    const shown = found.filter(({ label }) => !hiddenClasses.has(label));
+    this.figure.classList.toggle("failed", Boolean(this.error));
+    this.#part("frame").hidden = !result;
+    this.#part("retry").hidden = !this.error || [400, 413, 415].includes(this.error.status);
+    this.#part("summary").textContent =
+      this.error?.message ?? (result ? `${summary(found.length, shown.length)} · version ${version.version}` : "Detecting…");
+    this.#drawChips(found, hiddenClasses);
+
+    this.#marks = shown.map((detection) => this.#mark(detection));
+    const area = ({ left, top, right, bottom }) => (right - left) * (bottom - top);
+    const smallOnTop = this.#marks.toSorted((a, b) => area(b) - area(a));
+    this.#part("boxes").replaceChildren(...smallOnTop.map(({ box }) => box), ...this.#marks.map(({ label }) => label));
+    this.#part("rows").replaceChildren(...this.#marks.map(({ row }) => row));
+    placeLabels(this.#part("frame"), this.#marks);
+  }
+
+  #drawChips(found, hiddenClasses) {
+    const counts = new Map();
+    for (const { label } of found) counts.set(label, (counts.get(label) ?? 0) + 1);
+    const focused = [...this.#part("chips").children].indexOf(document.activeElement);
+    const chips = [...counts].map(([name, count]) => {
+      const chip = this.#element("button", "chip", name, `${count} × ${name}`);
+      chip.title = hiddenClasses.has(name) ? "Show this class" : "Hide this class";
+      chip.setAttribute("aria-pressed", !hiddenClasses.has(name));
+      chip.onclick = () => this.toggle(name);
+      return chip;
+    });
+    this.#part("chips").replaceChildren(...chips);
+    chips[focused]?.focus();
+  }
+
+  #mark({ label: name, score, box: { xmin, ymin, xmax, ymax } }) {
+    const { width, height } = this.answer.result;
+    const [left, top, right, bottom] = [xmin / width, ymin / height, xmax / width, ymax / height];
+    const box = this.#element("div", "box", name, "");
+    const [label, row] = ["label", "row"].map((kind) => this.#element("div", kind, name, `${name} ${score.toFixed(2)}`));
+    box.style.inset = [top, 1 - right, 1 - bottom, left].map((share) => `${100 * share}%`).join(" ");
+    row.tabIndex = 0;
+    row.title = `From (${Math.round(xmin)}, ${Math.round(ymin)}) to (${Math.round(xmax)}, ${Math.round(ymax)})`;
+    const light = (on) => () => {
+      for (const other of this.figure.querySelectorAll(".lit")) other.classList.remove("lit");
+      if (on) for (const part of [box, label, row]) part.classList.add("lit");
+    };
+    box.onmouseenter = row.onmouseenter = row.onfocus = light(true);
+    box.onmouseleave = row.onmouseleave = row.onblur = light(false);
+    return { box, label, row, left, top, right, bottom };
+  }
+
+  #element(tag, className, name, textContent) {
+    const element = Object.assign(document.createElement(tag), { className, textContent });
+    element.style.setProperty("--colour", PALETTE.at(this.answer.version.classes.indexOf(name) % PALETTE.length));
+    return element;
+  }
+}
+
+function summary(found, shown) {
+  if (!found) return "Nothing at this threshold";
+  return `${found} ${found === 1 ? "object" : "objects"}${shown < found ? `, ${found - shown} hidden` : ""}`;
+}
