@@ -3,8 +3,14 @@
 
 import { placeLabels } from "./labels.js";
 
-// As /annotate colours the classes.
-const PALETTE = ["#d7263d", "#1b7f3b", "#1f5fd0", "#b35c00", "#7b2cbf", "#00798c", "#c2188b", "#5f6b00", "#6d4c41", "#37474f"];
+const PALETTE = ["#d7263d", "#1b7f3b", "#1f5fd0", "#b35c00", "#7b2cbf", "#00798c", "#c2188b", "#5f6b00", "#6d4c41"];
+const colours = new Map();
+
+/** Given out as classes appear, so that the few on the page differ even if the model has hundreds. */
+function colourOf(name) {
+  if (!colours.has(name)) colours.set(name, PALETTE[colours.size] ?? `oklch(0.45 0.11 ${colours.size * 137.5})`);
+  return colours.get(name);
+}
 
 export class Card {
   answer = null; // { result, version }, where version is an entry of /models
@@ -94,7 +100,7 @@ export class Card {
 
   #element(tag, className, name, textContent) {
     const element = Object.assign(document.createElement(tag), { className, textContent });
-    element.style.setProperty("--colour", PALETTE.at(this.answer.version.classes.indexOf(name) % PALETTE.length));
+    element.style.setProperty("--colour", colourOf(name));
     return element;
   }
 }

@@ -1,4 +1,4 @@
-// Placing the labels of boxes so that none covers another.
+// Placing the labels of boxes so that none covers another, or most of a box.
 
 /** `marks` come best first. A label with no free place shows only while its detection is highlighted. */
 export function placeLabels(frame, marks) {
@@ -7,15 +7,21 @@ export function placeLabels(frame, marks) {
   const taken = [];
   // All are measured before any is moved, so that the browser lays the page out once.
   const sizes = marks.map(({ label }) => label.getBoundingClientRect());
-  marks.forEach(({ label, left, top, right, bottom }, index) => {
-    const { width, height } = sizes[index];
-    const rows = [top * frameHeight - height, top * frameHeight, bottom * frameHeight - height, bottom * frameHeight];
+  const boxes = marks.map(({ left, top, right, bottom }) => ({
+    x: left * frameWidth, y: top * frameHeight, width: (right - left) * frameWidth, height: (bottom - top) * frameHeight,
+  }));
+  const isFree = (place) =>
+    taken.every((other) => !overlap(place, other)) &&
+    boxes.every((box) => overlap(place, box) <= (box.width * box.height) / 2);
+  marks.forEach(({ label }, index) => {
+    const [{ width, height }, box] = [sizes[index], boxes[index]];
+    const rows = [box.y - height, box.y, box.y + box.height - height, box.y + box.height];
     const places = rows.flatMap((y) =>
-      [left * frameWidth, Math.max(left * frameWidth, right * frameWidth - width)].map((x) => ({
+      [box.x, box.x + box.width - width].map((x) => ({
         x: clamp(x, frameWidth - width), y: clamp(y, frameHeight - height), width, height,
       })),
     );
-    const free = places.find((place) => !taken.some((other) => overlap(place, other)));
+    const free = places.find(isFree);
     if (free) taken.push(free);
     const { x, y } = free ?? places[0];
     label.classList.toggle("crowded", !free);
@@ -24,5 +30,6 @@ export function placeLabels(frame, marks) {
 }
 
 function overlap(a, b) {
-  return a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
+  const along = (at, size) => Math.max(0, Math.min(a[at] + a[size], b[at] + b[size]) - Math.max(a[at], b[at]));
+  return along("x", "width") * along("y", "height");
 }
