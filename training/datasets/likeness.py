@@ -10,13 +10,13 @@ SIDE = 64  # pixels that a signature needs
 
 _HASH_BYTES = 8
 _MAX_BITS_APART = 12
-_MAX_LEVELS_APART = 10  # of 255, in any cell of the thumbnail
+_MAX_LEVELS_APART, _MEAN_LEVELS_APART = 24, 4  # of 255, over the cells of the thumbnail
 _ORDERS = 48
 
 
 def signature(picture: Image.Image) -> bytes:
     """A perceptual hash, which finds candidates, and an 8x8 thumbnail, which confirms them."""
-    small = picture.resize((32, 32), Image.Resampling.BOX)
+    small = picture.resize((32, 32), Image.Resampling.BILINEAR)
     return np.packbits(imagehash.phash(small).hash).tobytes() + small.reduce(4).tobytes()
 
 
@@ -28,8 +28,9 @@ def twins(first: Sequence[bytes], second: Sequence[bytes]) -> dict[int, int]:
     for nearest in _neighbours(*hashes):
         close = np.flatnonzero(np.bitwise_count(hashes[0][nearest] ^ hashes[1]).sum(1) <= _MAX_BITS_APART)
         a, b = (s[:, _HASH_BYTES:].astype(np.int16) for s in (ours[nearest[close]], theirs[close]))
-        varied = np.ptp(b.reshape(-1, 64, 3), axis=1).max(1) > _MAX_LEVELS_APART  # all blank pictures look alike
-        same = close[varied & (np.abs(a - b).max(1) <= _MAX_LEVELS_APART)]
+        varied = np.ptp(b.reshape(-1, 64, 3), axis=1).max(1) > 2 * _MEAN_LEVELS_APART  # all blank pictures look alike
+        gaps = np.abs(a - b)
+        same = close[varied & (gaps.max(1) <= _MAX_LEVELS_APART) & (gaps.mean(1) <= _MEAN_LEVELS_APART)]
         found = dict(zip(same.tolist(), nearest[same].tolist(), strict=True)) | found
     return found
 

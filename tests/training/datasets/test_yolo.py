@@ -47,6 +47,12 @@ def test_a_polygon_may_have_a_confidence_and_a_track_id(tail, tmp_path):
     assert labels_of(load(tmp_path)) == LABELS
 
 
+def test_outlines_along_the_images_edge_are_no_keypoints(tmp_path):
+    datasets.yolo(tmp_path)
+    rewrite(tmp_path, lambda *_: "0.4 0.5 0.6 0.5 1 1 0 1")
+    assert labels_of(load(tmp_path))["val/c"] == [("cat", 0, 50, 200, 100)]
+
+
 def test_a_track_id_may_come_before_the_box(tmp_path):
     datasets.yolo(tmp_path)
     rewrite(tmp_path, lambda *values: f"7 {box(*values)}")

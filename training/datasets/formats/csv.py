@@ -40,6 +40,8 @@ def read(folder: Folder, findings: Findings) -> Iterator[Entry]:
                 tables_alike[columns.readings, columns.usual] += entries
             elif header:
                 findings.add("other-format", file, header.line, "is not read. To read it instead, pass it as --data.")
+            elif not text.strip():
+                findings.add("bad-label-file", file, None, "is empty. Export it again.")
             elif missing := lacking(text):
                 findings.add("bad-label-file", file, missing[0], f"the header lacks the column {missing[1]}.")
     for (readings, usual), entries in tables_alike.items():

@@ -32,6 +32,8 @@ def read(folder: Folder, findings: Findings) -> Iterator[Entry]:
                 if not isinstance(row, dict) or not row.get("file_name"):
                     raise ValueError("the line has no file_name")
                 rows.append((line, str(row["file_name"]), row))
+        if not rows:
+            findings.add("bad-label-file", file, None, "lists no images. Export it again.")
         located = locate(folder, file, (path for _, path, _ in rows))
         for line, path, row in rows:
             if image := only_image(located[path], path, file, line, findings):

@@ -3,6 +3,7 @@
 Ultralytics writes a box (x y w h) or an outline (x y x y...), then keypoints, then a confidence, then a track id.
 """
 
+import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -47,6 +48,9 @@ def decide(rows: list[Row], about: Description, folder: Folder, findings: Findin
     ids = [row.values[-1] for row in long if _is_id(row.values[-1])]
     tracked = len(ids) > len(long) / 2 and max(ids) > 1
     scored = sum(len(row.values) % 2 for row in long) > len(long) / 2
+    if (tracked or scored) and not chosen:
+        message = "the rows are read as a polygon followed by a confidence or a track id. --yolo-rows box overrides it."
+        findings.add("yolo-rows", typical[0].file, typical[0].line, message)
     return partial(_polygon, has_extras=tracked or scored, tracked=tracked)
 
 
@@ -59,31 +63,31 @@ def _after_the_box(values: np.ndarray, first: Row, share: float) -> str | None:
         return "a confidence and a track id"
     for end in (length - extras for extras in _EXTRAS):
         flags = values[:, 6:end:3]
-        if end > 6 and (end - 4) % 3 == 0 and np.isin(flags, (0, 1, 2)).all(1).mean() >= _MOST:
+        # An outline along the image's edge has zeros and ones too, but hardly in every third place.
+        telling = flags.shape[1] > 1 or (flags == 2).any()
+        if telling and (end - 4) % 3 == 0 and np.isin(flags, (0, 1, 2)).all(1).mean() >= _MOST:
             return "keypoints"
     # Without visibility flags, only their place inside the box tells keypoints from an outline.
-    for step, extras in ((step, extras) for step in (3, 2) for extras in _EXTRAS):
+    for step, extras in itertools.product((3, 2), _EXTRAS):
         points, rest = divmod(length - extras - 4, step)
-        enough = share >= _MOST and (points > 1 or (points == 1 and count >= 10))
-        if (
-            enough
-            and not rest
-            and _hold_keypoints(values[:, :4], values[:, 4 : length - extras].reshape(count, -1, step))
-        ):
-            if step == 3 and points > 3:
-                return "keypoints"
+        if rest or share < _MOST or points < (1 if count >= 10 else 2):
+            continue
+        fitting = _share_of_poses(values[:, :4], values[:, 4 : length - extras].reshape(count, points, step))
+        if fitting >= _MOST and step == 3 and points > 3:
+            return "keypoints"
+        if fitting >= (0.5 if points > 4 else _MOST):  # long outlines seldom have one length
             raise _ambiguous(first, "keypoints")
     return None
 
 
-def _hold_keypoints(boxes: np.ndarray, keypoints: np.ndarray) -> bool:
-    """Whether boxes [N, 4] lie in the image, with their keypoints [N, K, 2 or 3] spread out inside them."""
+def _share_of_poses(boxes: np.ndarray, keypoints: np.ndarray) -> float:
+    """The share of boxes [N, 4] that lie in the image, with their keypoints [N, K, 2 or 3] spread out inside."""
     centres, sizes, points = boxes[:, None, :2], boxes[:, None, 2:].clip(1e-6), keypoints[..., :2]
     in_image = (np.abs(centres - 0.5) + sizes / 2 <= 0.52).all((1, 2))
     offsets = np.where(points.any(2, keepdims=True), (points - centres) / sizes, 0)  # a hidden one is at 0, 0
     inside = (np.abs(offsets) <= 0.6).all(2).mean(1) >= 0.75
     spread = points.shape[1] == 1 or np.median(np.ptp(offsets, axis=1).max(1)) >= 0.3
-    return bool(spread and (in_image & inside).mean() >= _MOST)
+    return float((in_image & inside).mean()) if spread else 0
 
 
 def _are_oriented_boxes(values: np.ndarray) -> bool:
