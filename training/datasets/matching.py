@@ -51,6 +51,12 @@ def _plain(name: str) -> str:
     return re.sub(r"[^-\w.]", "", key(unquote(name)).replace(" ", "_"))
 
 
+def _path_in(written: str) -> str:
+    """Label Studio names a local file as `/data/local-files/?d=PATH`. Other URLs may end in a signature."""
+    url = re.search(r"\?d=([^&]*)", written) or re.match(r"\w+://([^?]*)", written)
+    return (unquote(url[1]) if url else written).replace("\\", "/")
+
+
 def _unprefixed(name: str) -> str:
     return name[prefix.end() :] if (prefix := _UPLOAD_PREFIX.match(name)) else name
 
@@ -119,13 +125,13 @@ def locate(folder: Folder, source: str, paths: Iterable[str]) -> dict[str, list[
     index, claims = _index(folder), {}
     home, split = _place_of(source), split_named_in(stem(source))
     for written in dict.fromkeys(paths):
-        path = re.sub(r"^(\w+://[^?]*)\?.*", r"\1", re.sub(r"^.*[?&]d=", "", written)).replace("\\", "/")
+        path = _path_in(written)
         *folders, name = key(path).split("/")
         near = home + place("/".join(folders))
         if not near and split and index.names_repeat:
             near = (split,)
         found = index.named(name, near) or index.stemmed(name, near) or index.stemmed(stem(name), near)
-        found = found or index.uploaded(stem(name)) or index.uploaded(name)
+        found = found or index.named(key(unquote(name)), near) or index.uploaded(stem(name)) or index.uploaded(name)
         if not found:
             folder.refuse_if_outside(written, source)
         literal = [posixpath.normpath(posixpath.join(start, path)) for start in (posixpath.dirname(source), "")]

@@ -49,6 +49,14 @@ def test_stale_paths_still_find_their_images(tmp_path):
     assert widths(tmp_path) == {"train/a.jpg": [10], "val/b.jpg": [20]}
 
 
+@pytest.mark.parametrize("path", ["/data/local-files/?d=day%202%5Ca%20b.jpg", "s3://x/day%202/a%20b.jpg?v=1.2"])
+def test_a_url_names_its_file(path, tmp_path):
+    for name in ("day 1/a b", "day 2/a b", "day 2/a_b"):
+        put_image(tmp_path / f"{name}.jpg")
+    put_table(tmp_path, [(path, 10)])
+    assert widths(tmp_path) == {"day 2/a b.jpg": [10]}
+
+
 def test_a_stale_filename_does_not_take_an_image_that_has_its_own_labels(tmp_path):
     put_image(tmp_path / "b.jpg")
     for name, xmax in (("a", 10), ("b", 20)):

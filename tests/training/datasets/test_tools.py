@@ -149,8 +149,8 @@ def test_kittis_dont_care_is_an_ignored_region_and_no_class(tmp_path):
 
 
 def test_open_images_groups_are_crowds_and_absent_images_are_one_problem(root):
-    rows = "".join(f"{id_},xclick,/m/1,1,0.1,0.2,0.3,0.4,1\n" for id_ in "axyz")
-    put(root / "bbox.csv", "ImageID,Source,LabelName,Confidence,XMin,XMax,YMin,YMax,IsGroupOf\n" + rows)
+    rows = "".join(f"xclick,{id_},/m/1,1,0.1,0.2,0.3,0.4,1\n" for id_ in "axyz")
+    put(root / "bbox.csv", "Source,ImageID,LabelName,Confidence,XMin,XMax,YMin,YMax,IsGroupOf\n" + rows)
     put(root / "class-descriptions.csv", "LabelName,DisplayName\n/m/1,Cat\n")
     dataset = load(root)
     assert (only_boxes(root), dataset.splits["train"][0].kinds.tolist()) == ([("Cat", 20, 30, 40, 40)], [Kind.CROWD])

@@ -64,7 +64,7 @@ def _first(spellings: tuple[str, ...], names: list[str]) -> str | None:
 
 
 def _is_open_images(names: list[str]) -> bool:
-    return names[:1] == ["imageid"] and "labelname" in names and bool({"source", "confidence"} & set(names))
+    return {"imageid", "labelname", "xmin", "ymin", "xmax", "ymax"}.issubset(names)
 
 
 def is_standard(names: list[str]) -> bool:

@@ -75,7 +75,7 @@ def _after_the_box(values: np.ndarray, first: Row, share: float) -> str | None:
         fitting = _share_of_poses(values[:, :4], values[:, 4 : length - extras].reshape(count, points, step))
         if fitting >= _MOST and step == 3 and points > 3:
             return "keypoints"
-        if fitting >= (0.5 if points > 4 else _MOST):  # long outlines seldom have one length
+        if fitting >= (0.5 if points > 4 and count >= 10 else _MOST):  # long outlines seldom have one length
             raise _ambiguous(first, "keypoints")
     return None
 
