@@ -55,7 +55,8 @@ def _rendered_groups(
     spec: InputSpec, inputs: Iterator[Input], size: int
 ) -> Iterator[list[tuple[Input, _Rendered | ImageError]]]:
     """The next group is being rendered while the caller works on this one."""
-    with ThreadPoolExecutor(max(1, runtime.usable_cores() // 2), "decode") as pool:
+    # On every core at once: the model's threads wait for each other, so one that is held up stalls them all.
+    with ThreadPoolExecutor(min(runtime.usable_cores(), size), "decode") as pool:
         current: list[tuple[Input, Future[_Rendered | ImageError]]] = []
         while True:
             following = [(each, pool.submit(_render, spec, each)) for each in itertools.islice(inputs, size)]
