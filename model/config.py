@@ -1,4 +1,7 @@
-"""A detector's architecture and input rule, as plain data. Stored in every version, so fields are only ever added."""
+"""A detector's architecture and input rule, as plain data. Stored in every version, so fields are only ever added.
+
+A field's default is what a version stored without it means. `model.presets` has what new models use.
+"""
 
 import math
 from dataclasses import dataclass
@@ -71,25 +74,41 @@ class RpnConfig:
 class HeadConfig:
     pool: Literal["max", "align"] = "align"
     pool_size: int = 7
+    samples: int = 2  # along each side of a bin, for RoI align
     convolutions: int = 0
     widths: tuple[int, ...] = (512, 512)
     candidates: int = 500  # (proposal, class) pairs that enter NMS
     detections: int = 100
     nms_iou: float = 0.5
     soften: bool = True  # lower the scores of boxes that NMS keeps, by their overlap with better ones
+    context: int = 0  # channels of the neck's context map, whose mean over each box the head reads too
+    class_agnostic: bool = False  # one refined box for all classes
+    passes: int = 1  # each later pass reads the boxes that the one before has refined
+    iou_power: float = 0  # if not 0, the head predicts each box's IoU, and scores are multiplied by this power of it
+
+    def __post_init__(self) -> None:
+        if self.passes < 1 or (self.passes > 1 and not self.class_agnostic):
+            raise ValueError("a head needs at least one pass, and class-agnostic boxes for more")
 
 
 @dataclass(frozen=True)
 class DetectorConfig:
     trunk: Literal["resnet18", "resnet50", "vgg16"] = "resnet50"
-    # "fused" sums the trunk's maps into one; "fpn" is a feature pyramid; "none" uses one trunk map as it is.
-    neck: Literal["fused", "fpn", "none"] = "fused"
+    encoder: bool = False  # DETR's, on the trunk's coarsest map
+    # "fused" sums the trunk's maps into one. "context" does so at stride 16, derives stride 8 from that, and adds a
+    # context map. "fpn" is a feature pyramid, and "none" uses one trunk map as it is.
+    neck: Literal["fused", "context", "fpn", "none"] = "fused"
     stride: int = 16  # of the finest trunk map in use
     neck_channels: int = 128
     frozen_norms: bool = False  # batch norm after the pyramid's and the box head's convolutions
     input: InputSpec = InputSpec()
     rpn: RpnConfig = RpnConfig()
     head: HeadConfig = HeadConfig()
+
+    @property
+    def is_light(self) -> bool:
+        """Whether the neck is one of the thin ones, whose stride and anchors can follow the data."""
+        return self.neck in ("fused", "context")
 
     @property
     def trunk_strides(self) -> list[int]:

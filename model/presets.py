@@ -33,6 +33,13 @@ _RESNET18 = HubFile(
 )
 _VGG16 = HubFile("timm/vgg16.tv_in1k", "main", None)
 
+DEFAULT = DetectorConfig(
+    encoder=True,
+    neck="context",
+    stride=8,
+    rpn=RpnConfig(anchor_sizes=((14, 26, 48), (88, 164, 304)), candidates=300),
+    head=HeadConfig(samples=1, candidates=300, context=256, class_agnostic=True, passes=2, iou_power=1),
+)
 _PAPER = DetectorConfig(
     trunk="vgg16",
     neck="none",
@@ -53,7 +60,7 @@ _FPN_V2 = replace(
 )
 
 PRESETS = {
-    "default": Preset(DetectorConfig(), DETR_TRUNK),
+    "default": Preset(DEFAULT, DETR_TRUNK),
     "fast": Preset(DetectorConfig(trunk="resnet18"), _RESNET18),
     "paper": Preset(_PAPER, _VGG16),
     "resnet50-fpn": Preset(_FPN, None),

@@ -108,6 +108,10 @@ class TorchState:
         self.converted[f"{ours}.kernel"] = kernel.transpose(2, 3, 1, 0).reshape(inputs, outputs)
         self.converted[f"{ours}.bias"] = self._pop(f"{theirs}.bias", (outputs,))
 
+    def layer_norm(self, ours: str, theirs: str) -> None:
+        for part, name in (("gain", "weight"), ("bias", "bias")):
+            self.converted[f"{ours}.{part}"] = self._pop(f"{theirs}.{name}", self._shapes[f"{ours}.{part}"])
+
     def trunk(self, prefix: str = "") -> None:
         for name in self._shapes:
             if not (match := re.fullmatch(r"trunk\.(.+)\.kernel", name)):
@@ -130,4 +134,18 @@ def trunk_state(path: Path, prefix: str, shapes: Mapping[str, tuple[int, ...]]) 
         timm = "pre_logits.fc1.weight" in state.unused
         state.dense("head.dense0", "pre_logits.fc1" if timm else "classifier.0", pooled=7)
         state.dense("head.dense1", "pre_logits.fc2" if timm else "classifier.3")
+    return state.converted | (_encoder_state(path, shapes) if "encoder.projection.kernel" in shapes else {})
+
+
+def _encoder_state(path: Path, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, np.ndarray]:
+    state = TorchState(read_safetensors(path, "model."), shapes, epsilon=0)
+    state.dense("encoder.projection", "input_projection")
+    for ours in sorted({name.split(".")[1] for name in shapes if name.startswith("encoder.layer")}):
+        theirs = f"encoder.layers.{ours.removeprefix('layer')}"
+        for part in ("q_proj", "k_proj", "v_proj", "out_proj"):
+            state.dense(f"encoder.{ours}.{part}", f"{theirs}.self_attn.{part}")
+        for part in ("fc1", "fc2"):
+            state.dense(f"encoder.{ours}.{part}", f"{theirs}.{part}")
+        state.layer_norm(f"encoder.{ours}.norm1", f"{theirs}.self_attn_layer_norm")
+        state.layer_norm(f"encoder.{ours}.norm2", f"{theirs}.final_layer_norm")
     return state.converted

@@ -55,10 +55,9 @@ class Conv(Block):
         self.method: Callable[[tf.Tensor, tf.Tensor], tf.Tensor] | None = None  # a faster way, at stride 1
 
     def fold(self) -> None:
-        """Move the scale into the kernel, which saves inference a pass over every weight."""
-        if self.scale is not None:
+        """Move the scale into the kernel, which saves inference a pass over every weight. The scale is left unread."""
+        if not self.folded:
             self.kernel.assign(self.kernel * self.scale)
-            self.scale.assign(tf.ones_like(self.scale))
             self.folded = True
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
@@ -100,3 +99,19 @@ class GroupNorm(Block):
         channels = dims(x)[3]
         grouped = tf.reshape(tf.reduce_mean(x, [1, 2]), [-1, self.groups, channels // self.groups])
         return tf.reshape(tf.reduce_mean(grouped, 2, keepdims=True) + tf.zeros_like(grouped), [-1, 1, 1, channels])
+
+
+class LayerNorm(Block):
+    """Normalises each vector along the last axis."""
+
+    def __init__(self, name: str, channels: int) -> None:
+        super().__init__(name, dtype="float32")
+        self.gain = self._weight("gain", (channels,), "ones")
+        self.bias = self._weight("bias", (channels,), "zeros")
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        x = self._cast(x)
+        centred = x - tf.reduce_mean(x, -1, keepdims=True)
+        return (
+            centred * tf.math.rsqrt(tf.reduce_mean(centred * centred, -1, keepdims=True) + 1e-5) * self.gain + self.bias
+        )

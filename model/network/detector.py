@@ -8,7 +8,8 @@ import tensorflow as tf
 from model.config import DetectorConfig
 from model.errors import UserError
 from model.network.blocks import Block, Conv
-from model.network.head import BoxHead, select
+from model.network.encoder import Encoder
+from model.network.head import BoxHead, refine, select
 from model.network.necks import NECKS
 from model.network.rpn import Rpn, propose
 from model.network.trunks import Trunk
@@ -25,6 +26,7 @@ class Detector(Block):
         super().__init__("detector")
         self.config = config
         self.trunk = Trunk(config)
+        self.encoder = Encoder(self.trunk.channels[-1]) if config.encoder else None
         self.neck = NECKS[config.neck](config, self.trunk.channels)
         self.rpn = Rpn(config.rpn, self.neck.channels, config.stride)
         self.head = BoxHead(config, self.neck.channels, self.neck.strides, classes)
@@ -34,19 +36,25 @@ class Detector(Block):
         return self.detect(self.extract(images, image_sizes), image_sizes)
 
     def extract(self, images: tf.Tensor, image_sizes: tf.Tensor) -> list[tf.Tensor]:
-        """The trunk's maps. Whatever lies outside each image's size counts as zero after normalisation."""
-        _, height, width, _ = dims(images)
-        rows = tf.range(height)[None, :, None] < image_sizes[:, 0, None, None]
-        columns = tf.range(width)[None, None] < image_sizes[:, 1, None, None]
-        pixels = (tf.cast(images, tf.float32) - _IMAGENET_MEAN) * (1 / _IMAGENET_DEVIATION)
-        pixels *= tf.cast(rows & columns, tf.float32)[..., None]
+        """The trunk's maps, then the encoder's. What lies outside an image's size is zero after normalisation."""
+        batch, height, width, _ = dims(images)
+        # Whole rows at a time: broadcasting over three channels is slow on a CPU.
+        rows = tf.cast(tf.range(height)[None, :, None] < image_sizes[:, :1, None], tf.float32)
+        columns = tf.cast(tf.range(3 * width)[None, None] < 3 * image_sizes[:, None, 1:], tf.float32)
+        pixels = tf.cast(tf.reshape(images, [batch, height, 3 * width]), tf.float32) - tf.tile(_IMAGENET_MEAN, [width])
+        pixels = tf.reshape(pixels * (columns * tf.tile(1 / _IMAGENET_DEVIATION, [width])) * rows, dims(images))
         # The neck halves and doubles its maps, so sides must divide by the coarsest stride.
-        return list(self.trunk(tf.pad(pixels, [[0, 0], [0, -height % 32], [0, -width % 32], [0, 0]])))
+        maps = list(self.trunk(tf.pad(pixels, [[0, 0], [0, -height % 32], [0, -width % 32], [0, 0]])))
+        return [*maps, self.encoder(maps[-1], image_sizes)] if self.encoder else maps
 
     def detect(self, features: list[tf.Tensor], image_sizes: tf.Tensor) -> dict[str, tf.Tensor]:
         maps = self.neck(features)
         proposals = propose(self.rpn(maps), image_sizes, self.config.rpn)
-        found = select(self.head(maps, proposals.boxes), proposals, image_sizes, self.config.head)
+        outputs = [self.head(maps, proposals.boxes)]
+        for _ in range(self.config.head.passes - 1):
+            proposals = proposals._replace(boxes=refine(outputs[-1], proposals.boxes, image_sizes))
+            outputs.append(self.head(maps, proposals.boxes))
+        found = select(outputs, proposals, image_sizes, self.config.head)
         count = tf.reduce_sum(tf.cast(found.valid, tf.int32), 1)
         return {"boxes": found.boxes, "scores": found.scores, "classes": found.classes, "count": count}
 
@@ -71,6 +79,9 @@ class Detector(Block):
 
     def _convs(self) -> list[Conv]:
         return [layer for layer in self._flatten_layers() if isinstance(layer, Conv)]
+
+    def variables_by_name(self) -> dict[str, tf.Variable]:
+        return {weight.name: weight.value for weight in self.weights}
 
     def state(self) -> dict[str, np.ndarray]:
         return {weight.name: weight.numpy() for weight in self.weights}

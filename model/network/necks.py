@@ -3,6 +3,7 @@
 import tensorflow as tf
 
 from model.config import DetectorConfig
+from model.network import encoder
 from model.network.blocks import Block, Conv, GroupNorm
 from model.ops.shapes import dims
 
@@ -30,6 +31,52 @@ class FusedNeck(Block):
         for level in reversed(finer):
             total = _double_onto(total, level)
         return [tf.nn.relu(self.blend(total))]
+
+
+class ContextNeck(Block):
+    """Gives maps at `strides`, then the context map at stride 32.
+
+    The map at stride 16 does not depend on the finer one, so weights trained at either stride suit the other.
+    """
+
+    def __init__(self, config: DetectorConfig, inputs: list[int]) -> None:
+        super().__init__("neck")
+        self.channels, self.strides = config.neck_channels, config.trunk_strides[:-1]
+        named = list(zip(config.trunk_strides, inputs, strict=True))
+        self.laterals = [Conv(f"neck.lateral{stride}", count, self.channels) for stride, count in named]
+        self.norms = [GroupNorm(f"neck.norm{stride}", self.channels) for stride, _ in named]
+        self.blends = [Conv(f"neck.blend{n}", self.channels, self.channels, 3) for n in range(2)]
+        self.upsample = Conv("neck.upsample", self.channels, 4 * self.channels) if config.stride == 8 else None
+        self.context = Conv("neck.context", inputs[-1], config.head.context)
+        self.encoded = _EncoderBranch(config) if config.encoder else None
+
+    def call(self, maps: list[tf.Tensor]) -> list[tf.Tensor]:
+        *finest, middle, top = (norm(conv(x)) for x, conv, norm in zip(maps, self.laterals, self.norms, strict=False))
+        context = self.context(maps[len(self.laterals) - 1])
+        if self.encoded:
+            more_top, more_context = self.encoded(maps[-1])
+            top, context = top + more_top, context + more_context
+        x = tf.nn.relu(self.blends[0](_double_onto(top, middle)))
+        x = tf.nn.relu(x + self.blends[1](x))
+        if self.upsample is None:
+            return [x, context]
+        return [tf.nn.relu(tf.nn.depth_to_space(self.upsample(x), 2) + self._cast(finest[0])), x, context]
+
+
+class _EncoderBranch(Block):
+    """What the encoder's map adds to the coarsest lateral, and to the context map."""
+
+    def __init__(self, config: DetectorConfig) -> None:
+        super().__init__("neck.encoded")
+        hidden = 4 * config.neck_channels
+        self.hidden = Conv("neck.encoded.hidden", encoder.WIDTH, hidden)
+        self.lateral = Conv("neck.encoded.lateral", hidden, config.neck_channels)
+        self.norm = GroupNorm("neck.encoded.norm", config.neck_channels)
+        self.context = Conv("neck.encoded.context", hidden, config.head.context)
+
+    def call(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        x = tf.nn.relu(self.hidden(x))
+        return self.norm(self.lateral(x)), self.context(x)
 
 
 class FeaturePyramid(Block):
@@ -61,4 +108,4 @@ class NoNeck(Block):
         return [self._cast(level) for level in maps]
 
 
-NECKS = {"fused": FusedNeck, "fpn": FeaturePyramid, "none": NoNeck}
+NECKS = {"fused": FusedNeck, "context": ContextNeck, "fpn": FeaturePyramid, "none": NoNeck}

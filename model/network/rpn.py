@@ -36,7 +36,7 @@ class Rpn(Block):
         batch, height, width, _ = dims(maps[0])
         padded = height * self.stride, width * self.stride
         levels = []
-        for level, sizes in zip(maps, self.config.anchor_sizes, strict=True):
+        for level, sizes in zip(maps, self.config.anchor_sizes, strict=False):
             x = level
             anchors = grid_anchors(dims(x)[1:3], padded, sizes, self.config.anchor_ratios)
             for conv in self.convs:
@@ -58,7 +58,7 @@ def propose(levels: list[RpnLevel], image_sizes: tf.Tensor, config: RpnConfig) -
         candidates.append(box_ops.clip(boxes, image_sizes))
         scores.append(logits)
         valid = (logits > float("-inf")) & box_ops.is_at_least(candidates[-1], 1e-3)
-        kept.append(survivors(candidates[-1], valid, config.nms_iou))
+        kept.append(survivors(candidates[-1], valid, config.nms_iou, limit=config.proposals))
     best, index = top_k(tf.where(tf.concat(kept, 1), tf.concat(scores, 1), float("-inf")), config.proposals)
     valid = best > float("-inf")
     return Proposals(tf.where(valid[..., None], take(tf.concat(candidates, 1), index), 0.0), valid)

@@ -29,6 +29,15 @@ def iou(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
     return shared / tf.maximum(area(first)[:, :, None] + area(second)[:, None] - shared, 1e-12)
 
 
+def paired_iou(first: tf.Tensor, second: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Of each box [..., 4] with its counterpart: the IoU, and the generalized IoU (Rezatofighi et al. 2019)."""
+    low, high = tf.minimum(first, second), tf.maximum(first, second)
+    inner = tf.nn.relu(low[..., 2:] - high[..., :2])
+    shared, hull = inner[..., 0] * inner[..., 1], area(tf.concat([low[..., :2], high[..., 2:]], -1))
+    union = tf.maximum(area(first) + area(second) - shared, 1e-6)
+    return shared / union, shared / union - 1 + union / tf.maximum(hull, 1e-6)
+
+
 def clip(boxes: tf.Tensor, image_sizes: tf.Tensor) -> tf.Tensor:
     """Cut boxes [B, N, 4] to their images, whose sizes [B, 2] are (height, width)."""
     height, width = tf.unstack(tf.cast(image_sizes, boxes.dtype), 2, axis=-1)

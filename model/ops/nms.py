@@ -3,13 +3,56 @@
 import tensorflow as tf
 
 from model.ops.boxes import iou
-from model.ops.shapes import dims
+from model.ops.shapes import dims, take
+
+_BLOCK = 320  # boxes that are compared among themselves at a time
 
 
-def survivors(boxes: tf.Tensor, valid: tf.Tensor, threshold: float, groups: tf.Tensor | None = None) -> tf.Tensor:
+def survivors(
+    boxes: tf.Tensor, valid: tf.Tensor, threshold: float, groups: tf.Tensor | None = None, limit: int | None = None
+) -> tf.Tensor:
     """Which of boxes [B, N, 4], sorted by falling score, greedy NMS keeps: bool [B, N].
 
-    With `groups` [B, N], only boxes of one group suppress each other.
+    With `groups` [B, N], only boxes of one group suppress each other. With `limit`, only the first so many survivors
+    are marked, and the work grows with those, not with the square of N.
+    """
+    count = boxes.shape[1]
+    if limit is None or count is None or count <= 2 * _BLOCK:
+        keep = _among_all(boxes, valid, threshold, groups)
+    else:
+        keep = _block_by_block(
+            boxes, valid, threshold, tf.zeros_like(valid, tf.int32) if groups is None else groups, limit
+        )
+    return keep if limit is None else keep & (tf.cumsum(tf.cast(keep, tf.int32), 1) <= limit)
+
+
+def _block_by_block(boxes: tf.Tensor, valid: tf.Tensor, threshold: float, groups: tf.Tensor, limit: int) -> tf.Tensor:
+    """Each block meets the survivors so far, then itself, until every image has `limit` of them."""
+    batch, count, _ = dims(boxes)
+    blocks = -(-count // _BLOCK)
+    # A row is a box, its group and whether it counts. A row of zeros overlaps nothing.
+    rows = tf.concat([boxes, tf.cast(groups, tf.float32)[..., None], tf.cast(valid, tf.float32)[..., None]], -1)
+    rows = tf.reshape(tf.pad(rows, [[0, 0], [0, -count % _BLOCK], [0, 0]]), [batch, blocks, _BLOCK, 6])
+
+    def unfinished(number: tf.Tensor, kept: tf.Tensor, _: tf.Tensor) -> tf.Tensor:
+        return (number < blocks) & (tf.reduce_min(kept[..., 5]) < 1)
+
+    def advance(number: tf.Tensor, kept: tf.Tensor, keep: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        block = tf.gather(rows, number, axis=1)
+        rivals = (iou(kept[..., :4], block[..., :4]) > threshold) & tf.equal(kept[:, :, None, 4], block[:, None, :, 4])
+        free = (block[..., 5] > 0) & (tf.reduce_max(tf.cast(rivals, tf.float32), 1) < 1)
+        won = tf.cast(_among_all(block[..., :4], free, threshold, block[..., 4]), tf.float32)
+        both = tf.concat([kept, block * won[..., None]], 1)
+        here = tf.cast(tf.equal(tf.range(blocks), number), tf.float32)[:, None]
+        results = take(both, tf.math.top_k(both[..., 5], limit)[1]), keep + here * won[:, None]
+        return number + 1, tf.ensure_shape(results[0], kept.shape), tf.ensure_shape(results[1], keep.shape)
+
+    start = tf.constant(0), tf.zeros([batch, limit, 6]), tf.zeros([batch, blocks, _BLOCK])
+    return tf.reshape(tf.while_loop(unfinished, advance, start)[2], [batch, blocks * _BLOCK])[:, :count] > 0
+
+
+def _among_all(boxes: tf.Tensor, valid: tf.Tensor, threshold: float, groups: tf.Tensor | None) -> tf.Tensor:
+    """NMS from the overlap of every pair.
 
     A box survives when no better survivor overlaps it. Applying that rule to all boxes at once settles at
     least one more rank each round, so its fixed point is the greedy result. A few rounds usually reach it.

@@ -8,7 +8,8 @@ import pytest
 import tensorflow as tf
 
 from model.errors import UserError
-from model.export.version import SIGNATURE, export
+from model.export.saved_model import SIGNATURE
+from model.export.version import export
 from model.imaging import images
 from model.inference.saved_model import SavedModelBackend
 from model.network.detector import Detector
@@ -79,7 +80,7 @@ def test_the_saved_model_compiles_under_xla_and_pads_its_batch(version):
 def test_the_manifest_records_five_detections_and_every_file(version):
     manifest = verify(version)
     assert len(manifest.self_test) == 5
-    assert {"saved_model.pb", "variables/variables.index", "weights.safetensors"} < manifest.files.keys()
+    assert {"saved_model.pb", "variables/variables.index", "model.onnx"} < manifest.files.keys()
 
 
 def test_a_result_depends_neither_on_the_batch_nor_on_what_the_padding_holds(detector):
@@ -92,9 +93,9 @@ def test_a_result_depends_neither_on_the_batch_nor_on_what_the_padding_holds(det
 
 
 @needs_gpu_kernels
-@pytest.mark.parametrize("pool", ["max", "align"])
-def test_inference_has_no_op_that_would_leave_the_gpu(pool):
-    detector = Detector(replace(tiny.CONFIG, head=replace(tiny.CONFIG.head, pool=pool)), 3)
+@pytest.mark.parametrize(("pool", "config"), [("max", tiny.CONFIG), ("align", replace(tiny.CASCADE, encoder=True))])
+def test_inference_has_no_op_that_would_leave_the_gpu(pool, config):
+    detector = Detector(replace(config, head=replace(config.head, pool=pool)), 3)
     assert host_only_ops(tf.function(detector.call, SIGNATURE, autograph=False).get_concrete_function()) == set()
 
 

@@ -5,6 +5,7 @@ import tensorflow as tf
 from model.imaging.detections import pairwise_iou
 from model.ops import boxes as box_ops
 from model.ops.anchors import grid_anchors
+from model.ops.box_means import box_means
 from model.ops.nms import soft_factors, survivors
 
 
@@ -16,6 +17,17 @@ def random_boxes(random, *shape):
 def test_iou_by_hand_and_for_empty_boxes():
     boxes = tf.constant([[[0, 0, 2, 2], [1, 0, 3, 2], [0, 0, 0, 0]]], tf.float32)
     np.testing.assert_allclose(box_ops.iou(boxes, boxes)[0], [[1, 1 / 3, 0], [1 / 3, 1, 0], [0, 0, 0]])
+
+
+def test_paired_iou_by_hand():
+    first, second = tf.constant([[0.0, 0, 2, 2]] * 2), tf.constant([[1.0, 1, 3, 3], [4, 0, 6, 2]])
+    np.testing.assert_allclose(box_ops.paired_iou(first, second), [[1 / 7, 0], [1 / 7 - 2 / 9, -1 / 3]], atol=1e-6)
+
+
+def test_box_means_weigh_cells_by_the_area_covered():
+    features = tf.reshape(tf.constant([1.0, 2, 3, 4]), [1, 2, 2, 1])
+    boxes = tf.constant([[[0, 0, 2, 2], [0.5, 0, 2, 1], [1, 1, 9, 9], [0, 0, 0, 0]]])
+    np.testing.assert_allclose(box_means(features, boxes)[0, :, 0], [2.5, 5 / 3, 4, 0], rtol=1e-6)
 
 
 def test_decoding_undoes_encoding():
@@ -31,18 +43,20 @@ def test_anchors_go_by_row_then_column_then_ratio():
 
 
 @pytest.mark.parametrize("grouped", [False, True])
-@pytest.mark.parametrize("count", [1, 37, 200])
-def test_nms_equals_the_greedy_loop(grouped, count):
+@pytest.mark.parametrize(("count", "limit"), [(1, None), (37, 5), (200, None), (1000, 60), (1000, 900)])
+def test_nms_equals_the_greedy_loop(grouped, count, limit):
     random = np.random.default_rng(1)
     boxes, valid = random_boxes(random, 3, count), random.random((3, count)) < 0.9
     groups = random.integers(0, 3 if grouped else 1, (3, count))
-    keep = survivors(tf.constant(boxes), tf.constant(valid), 0.3, tf.constant(groups) if grouped else None).numpy()
+    keep = survivors(
+        tf.constant(boxes), tf.constant(valid), 0.3, tf.constant(groups) if grouped else None, limit
+    ).numpy()
     for image in range(3):
         overlap, kept = pairwise_iou(boxes[image], boxes[image]), []
         for index in np.flatnonzero(valid[image]):
             if not any(overlap[index, k] > 0.3 and groups[image, k] == groups[image, index] for k in kept):
                 kept.append(index)
-        assert np.flatnonzero(keep[image]).tolist() == kept
+        assert np.flatnonzero(keep[image]).tolist() == kept[:limit]
 
 
 def test_nms_follows_a_chain_in_which_each_box_overlaps_only_the_next():
