@@ -4,4 +4,6 @@ from pathlib import Path
 
 DESCRIPTION = Path(__file__).with_name("description.json")
 HEADS = Path(__file__).with_name("heads.safetensors")
+CALIBRATION = Path(__file__).with_name("calibration.safetensors")
+INT8_RECORD = Path(__file__).with_name("int8.json")
 PHOTO = Path(__file__).with_name("astronaut.jpg")  # NASA, public domain

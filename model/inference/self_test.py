@@ -1,15 +1,16 @@
 """Whether a version, on this machine and runtime, still finds what it found when it was made."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from model.config import InputSpec, Shape
 from model.imaging import images, rendering
-from model.imaging.detections import pairwise_iou
+from model.imaging.detections import Detections, pairwise_iou
 from model.imaging.views import View
 from model.inference.backend import Backend
-from model.store.manifest import SELF_TEST_IMAGE, BadVersionError, Manifest
+from model.store.manifest import SELF_TEST_IMAGE, BadVersionError, Expected, Manifest
 
 
 def self_test_input(folder: Path, spec: InputSpec) -> tuple[np.ndarray, list[Shape]]:
@@ -23,11 +24,14 @@ def self_test_input(folder: Path, spec: InputSpec) -> tuple[np.ndarray, list[Sha
 
 
 def self_test(backend: Backend, folder: Path, manifest: Manifest, precision: str = "float32") -> None:
-    """Most recorded detections must recur. Not all, and not exactly: CPUs and GPUs round differently."""
     found = backend(*self_test_input(folder, manifest.config.input))[0]
     if len(found.classes) and found.classes.max() >= len(manifest.classes):
         raise BadVersionError(f"It detects more classes than the {len(manifest.classes)} that its manifest names.")
-    recorded = manifest.int8.self_test if precision == "int8" and manifest.int8 else manifest.self_test
+    require_recurrence(found, manifest.int8.self_test if precision == "int8" and manifest.int8 else manifest.self_test)
+
+
+def require_recurrence(found: Detections, recorded: Sequence[Expected]) -> None:
+    """Most recorded detections must recur. Not all, and not exactly: CPUs and GPUs round differently."""
     recurring = sum(
         bool(
             np.any(

@@ -1,6 +1,7 @@
 """What a version says about itself, and the check that its files are whole."""
 
 import json
+import math
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,9 +11,10 @@ from model.config import DetectorConfig, Shape
 from model.errors import UserError
 from model.files import sha256
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
-WEIGHTS = "weights.safetensors"
+WEIGHTS = "weights.safetensors"  # in format 1
+VARIABLES = "variables/variables.data-00000-of-00001"
 SELF_TEST_IMAGE = "self-test.png"
 ONNX_FILES = {"float32": "model.onnx", "int8": "model-int8.onnx"}  # each is optional
 _REQUIRED = ("saved_model.pb", SELF_TEST_IMAGE)
@@ -56,6 +58,17 @@ class Description(BaseModel):
         return [self.class_thresholds.get(name, self.threshold) for name in self.classes]
 
 
+class StoredTensor(BaseModel):
+    """Where a float32 tensor lies in the SavedModel's variables."""
+
+    offset: int = Field(ge=0)
+    shape: tuple[int, ...]
+
+    @property
+    def length(self) -> int:
+        return 4 * math.prod(self.shape)
+
+
 class Int8(BaseModel):
     """How the int8 graph fared when the version was made."""
 
@@ -69,6 +82,7 @@ class Manifest(Description):
     input_shapes: list[Shape] = Field(min_length=1)
     self_test: list[Expected]
     int8: Int8 | None = None
+    tensors: dict[str, StoredTensor] = {}  # by the weight's name
     files: dict[str, str]  # path in the version -> SHA-256
 
 

@@ -12,14 +12,14 @@ from tests.support.pictures import encode, picture
 from tests.support.waiting import ROOT
 
 
-def patches(folder, names=("red", "blue"), train=13, val=5):
+def patches(folder, names=("red", "blue"), train=13, val=5, paints=("red", "blue")):
     """Two coloured patches on each picture. The last validation picture is background."""
     random = np.random.default_rng(0)
     for number in range(train + val):
         corners = random.integers(0, 20, (2, 2)) * [1, 2] + random.permutation([[0, 0], [64, 0]])
         boxes = np.concatenate([corners, corners + random.integers(28, 44, (2, 2))], 1).tolist()
-        colours = dict(zip(("red", "blue"), boxes, strict=True))
-        labels = [(name, *box) for name, box in zip(names, boxes, strict=True)]
+        colours = dict(zip(paints, boxes, strict=True))
+        labels = [(name, *box) for name, box in zip(names, boxes, strict=True) if name]
         if number == train + val - 1:
             colours, labels = {"green": (0, 0, 1, 1)}, []
         stem = folder / ("train" if number < train else "val") / f"picture{number}"

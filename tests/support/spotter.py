@@ -39,7 +39,7 @@ def _spot(images, image_sizes):
 def _export(folder, function, onnx):
     import tensorflow as tf
 
-    from model.export.version import SIGNATURE
+    from model.export.saved_model import SIGNATURE
 
     module = tf.Module()
     module.unused = tf.Variable(tf.zeros(1000))

@@ -4,6 +4,7 @@ import os
 import runpy
 import signal
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,14 @@ CONFIG = DetectorConfig(
     input=InputSpec(96, 128),
     rpn=RpnConfig(anchor_sizes=((24, 48),), candidates=100, proposals=20),
     head=HeadConfig(pool_size=3, widths=(64,), candidates=60, detections=20),
+)
+# The default model's shape, without its encoder.
+CASCADE = replace(
+    CONFIG,
+    neck="context",
+    stride=8,
+    rpn=replace(CONFIG.rpn, anchor_sizes=((12, 24), (48, 96))),
+    head=replace(CONFIG.head, samples=1, context=16, class_agnostic=True, passes=2, iou_power=1),
 )
 
 
@@ -60,6 +69,10 @@ def _die_inside_checkpoint(number):
     Path.write_bytes = write_bytes
 
 
+def _refuse():
+    raise NotImplementedError("this test does without")
+
+
 if __name__ == "__main__":
     runtime.prepare()
     presets.PRESETS["default"] = presets.Preset(CONFIG, None)
@@ -70,5 +83,14 @@ if __name__ == "__main__":
         tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * devices)
     if checkpoint := int(os.environ.get("DIE_INSIDE_CHECKPOINT", "0")):
         _die_inside_checkpoint(checkpoint)
+    if not os.environ.get(
+        "WITH_ONNX"
+    ):  # most runs are about something else, and the conversion would double their time
+        from model.export import onnx_graph
+
+        convert = onnx_graph.convert
+        onnx_graph.convert = lambda function, variables: (
+            _refuse() if "boxes" in function.structured_outputs else convert(function, variables)
+        )
     sys.argv[0] = "training.run"
     runpy.run_module("training.run", run_name="__main__")

@@ -1,0 +1,106 @@
+"""Which tensors of a graph become int8, and the values that they take on typical images."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+import safetensors.numpy
+from onnx import helper, numpy_helper
+
+from model.config import Shape
+from model.export import kernels
+from model.inference.backend import INPUTS
+from model.inference.onnx import open_session
+
+Feed = tuple[np.ndarray, list[Shape]]  # padded pixels [B, H, W, 3], and the sizes before padding
+
+# The layers that give scores and boxes are small, and their errors would reach the reply as they are.
+# The first convolution has three inputs, so int8 would hardly speed it up, and all later layers inherit its errors.
+_EXACT = re.compile(r"(trunk\.(conv1|features\.0)|.*\.(objectness|regression|classifier|iou))\.kernel")
+
+
+class Statistics(NamedTuple):
+    low: float
+    high: float
+    channel_means: np.ndarray
+
+
+Calibration = Mapping[str, Statistics]  # by `Sites.label`
+
+
+class Sites:
+    def __init__(self, graph: onnx.GraphProto) -> None:
+        readers = defaultdict(list)
+        for node in graph.node:
+            for name in node.input:
+                readers[name].append(node)
+        transposed = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "Transpose"}
+
+        def after_relu(node: onnx.NodeProto) -> str:
+            following = readers[node.output[0]]
+            return str((following[0] if [n.op_type for n in following] == ["Relu"] else node).output[0])
+
+        self.kernels: dict[str, str] = {}  # an int8 layer's output -> its kernel
+        self.results: dict[str, str] = {}  # a tensor that is made in int8 -> its label
+        self.operands: dict[str, str] = {}  # a float32 tensor that an int8 layer reads -> its label
+        self.matrices: set[str] = set()  # the operands that are [N, C], not [B, C, H, W]
+        for node in graph.node:
+            if node.op_type in ("Conv", "Gemm") and len(node.input) == 3:
+                operand, kernel = node.input[0], transposed.get(node.input[1], node.input[1])
+                if not kernel.endswith(".kernel") or _EXACT.fullmatch(kernel):
+                    continue
+                self.kernels[node.output[0]] = kernel
+                if operand not in self.results:
+                    self.operands[operand] = min(f"{kernel}/in", self.operands.get(operand, "~"))
+                if node.op_type == "Conv":  # a matrix product can give float32, but a convolution cannot
+                    self.results[after_relu(node)] = f"{kernel}/out"
+                else:
+                    self.matrices.add(operand)
+            elif node.op_type == "Add" and all(name in self.results for name in node.input):
+                self.results[after_relu(node)] = min(self.results[name] for name in node.input) + "+"
+            elif node.op_type == "MaxPool" and node.input[0] in self.results:
+                self.results[node.output[0]] = self.results[node.input[0]]
+
+    def label(self, tensor: str) -> str:
+        """A name made from the kernels' names, so that it holds for every conversion of the same detector."""
+        return self.results.get(tensor) or self.operands[tensor]
+
+
+def measure(graph: onnx.ModelProto, state: Mapping[str, np.ndarray], feeds: Iterable[Feed]) -> Calibration:
+    """Each figure is the mean of the feeds' own, so that one outlier does not stretch a range."""
+    probe, sites = kernels.embed(graph, state), Sites(graph.graph)
+    tensors = [*sites.results, *sites.operands]
+    del probe.graph.output[:]
+    for name, axes in {"rows": [0], "cells": [0, 2, 3]}.items():
+        probe.graph.initializer.append(numpy_helper.from_array(np.array(axes), name))
+    for name in tensors:
+        for op, *more in (["ReduceMin"], ["ReduceMax"], ["ReduceMean", "rows" if name in sites.matrices else "cells"]):
+            probe.graph.node.append(helper.make_node(op, [name, *more], [f"{name}/{op}"], keepdims=0))
+            probe.graph.output.append(helper.make_tensor_value_info(f"{name}/{op}", onnx.TensorProto.FLOAT, None))
+    session = open_session(probe.SerializeToString())
+    runs = [session.run(None, {INPUTS[0]: pixels, INPUTS[1]: np.array(sizes, np.int32)}) for pixels, sizes in feeds]
+    means = [np.mean(values, 0) for values in zip(*runs, strict=True)]
+    by_label = defaultdict(list)  # a layer that runs on several maps has a tensor for each
+    for n, name in enumerate(tensors):
+        by_label[sites.label(name)].append(means[3 * n : 3 * n + 3])
+    return {
+        label: Statistics(float(min(lows)), float(max(highs)), np.mean(channel_means, 0))
+        for label, uses in by_label.items()
+        for lows, highs, channel_means in [zip(*uses, strict=True)]
+    }
+
+
+def save(calibration: Calibration, path: Path) -> None:
+    rows = {label: np.hstack(statistics).astype(np.float32) for label, statistics in calibration.items()}
+    path.write_bytes(safetensors.numpy.save(rows))
+
+
+def read(path: Path) -> Calibration:
+    return {
+        label: Statistics(float(row[0]), float(row[1]), row[2:])
+        for label, row in safetensors.numpy.load_file(path).items()
+    }

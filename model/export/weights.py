@@ -1,0 +1,28 @@
+"""A stored version's weights, as a detector loads them. Reading them needs no TensorFlow."""
+
+from pathlib import Path
+
+import numpy as np
+
+from model import pretrained
+from model.store.manifest import VARIABLES, WEIGHTS, BadVersionError, Manifest
+
+
+def file_of(manifest: Manifest) -> str:
+    name = VARIABLES if manifest.tensors else WEIGHTS
+    if name not in manifest.files:
+        raise BadVersionError(f"It lacks {name}, so its weights cannot be read.")
+    return name
+
+
+def read(folder: Path, manifest: Manifest) -> dict[str, np.ndarray]:
+    if file_of(manifest) == WEIGHTS:
+        return pretrained.read_safetensors(folder / WEIGHTS)
+    state = {
+        name: np.fromfile(folder / VARIABLES, "<f4", stored.length // 4, offset=stored.offset).reshape(stored.shape)
+        for name, stored in manifest.tensors.items()
+    }
+    for name in (name for name in state if name.endswith(".scale")):  # the stored kernel has it multiplied in
+        kernel = state[name.removesuffix("scale") + "kernel"]
+        np.divide(kernel, state[name], out=kernel, where=state[name] != 0)
+    return state

@@ -1,0 +1,161 @@
+"""A version's ONNX graphs: equal to the SavedModel, small, safe on every processor, and usable alone."""
+
+import json
+import re
+import shutil
+from dataclasses import replace
+
+import keras
+import numpy as np
+import onnx
+import pytest
+import tensorflow as tf
+
+from model.config import InputSpec
+from model.export import kernels, onnx_graph, saved_model, weights
+from model.export.version import Draft
+from model.imaging import images
+from model.imaging.detections import unbatch
+from model.inference import loading
+from model.inference.backend import OUTPUTS
+from model.inference.onnx import open_session
+from model.network.detector import Detector
+from model.presets import PRESETS
+from model.store.manifest import VARIABLES, BadVersionError, Description, Int8, Provenance, verify
+from tests.support import tiny
+from tests.support.command import python, rcnn_serve
+from tests.support.pictures import PNG
+from tests.support.spotter import variant
+from tests.support.waiting import ROOT
+
+CONFIG = replace(tiny.CASCADE, encoder=True)
+
+
+def feed(count, height, width):
+    pixels = np.random.default_rng(count).integers(0, 256, (count, height // 8, width // 8, 3), np.uint8)
+    return pixels.repeat(8, 1).repeat(8, 2), [(height - 35 * n, width - 9 * n) for n in range(count)]
+
+
+def spread(config):
+    """A detector whose scores lie far apart, so that rounding does not decide their order."""
+    keras.utils.set_random_seed(0)
+    detector = Detector(config, 3)
+    state = detector.state()
+    state |= {name: state[name] * 20 for name in ("head.classifier.kernel", "rpn.objectness.kernel")}
+    detector.load(state | {name: value * 1.1 for name, value in state.items() if name.endswith(".scale")})
+    return detector
+
+
+def assert_same(actual, expected):
+    for ours, theirs in zip(actual, expected, strict=True):
+        assert ours.classes[:10].tolist() == theirs.classes[:10].tolist() != []
+        np.testing.assert_allclose(ours.scores[:10], theirs.scores[:10], atol=1e-4)
+        np.testing.assert_allclose(ours.boxes[:10], theirs.boxes[:10], atol=2e-2)
+
+
+@pytest.fixture(scope="module")
+def detector():
+    return spread(CONFIG)
+
+
+@pytest.fixture(scope="module")
+def version(detector, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("export") / "1"
+    draft = Draft(detector.state(), CONFIG, 3, images.decode(PNG), folder)
+    draft.add_int8([feed(1, 96, 128), feed(2, 96, 128)])
+    provenance = Provenance(origin="trained", preset="default")
+    draft.seal(
+        Description(classes=list("abc"), config=CONFIG, threshold=0.05, provenance=provenance), Int8(verdict="Kept.")
+    )
+    return folder
+
+
+def load(folder, *choices):
+    return loading.load(folder, verify(folder), *choices, device="cpu")
+
+
+def test_float32_equals_tensorflow_at_every_shape_and_in_batches(version):
+    ours, theirs = load(version, "onnx", "float32").backend, load(version, "tensorflow").backend
+    for inputs in (feed(count, *shape) for count in (1, 2) for shape in CONFIG.input.shapes):
+        assert_same(ours(*inputs), theirs(*inputs))
+
+
+@pytest.mark.parametrize(("preset", "pool"), [("paper", "max"), ("resnet50-fpn-v2", "align")])
+def test_the_large_presets_shapes_convert(preset, pool):
+    config = PRESETS[preset].config
+    head = replace(config.head, pool=pool, pool_size=2, widths=(16,), candidates=60, detections=20)
+    rpn = replace(config.rpn, candidates=700 if preset == "paper" else 50, proposals=20)
+    trunk = "vgg16" if preset == "paper" else "resnet18"
+    detector = spread(replace(config, trunk=trunk, neck_channels=16, input=InputSpec(96, 128), rpn=rpn, head=head))
+    detector.fold()
+    function = saved_model.trace(detector)
+    graph = kernels.embed(onnx_graph.convert(function, detector.variables_by_name()), detector.state())
+    session = open_session(graph.SerializeToString())
+    for pixels, sizes in (feed(2, 96, 128), feed(1, 160, 64)):
+        ours = session.run(OUTPUTS, {"images": pixels, "image_sizes": np.int32(sizes)})
+        theirs = function(tf.constant(pixels), tf.constant(sizes))
+        assert_same(unbatch(dict(zip(OUTPUTS, ours, strict=True))), unbatch({k: v.numpy() for k, v in theirs.items()}))
+
+
+def test_int8_is_close_to_float32_and_does_not_depend_on_the_batch(version):
+    rounded, exact = (load(version, "onnx", precision).backend for precision in ("int8", "float32"))
+    pixels, sizes = feed(2, 96, 128)
+    assert_same(rounded(pixels[1:], sizes[1:]), rounded(pixels, sizes)[1:])
+    assert 0 < abs(rounded(pixels, sizes)[0].scores[0] - exact(pixels, sizes)[0].scores[0]) < 0.1
+
+
+def test_no_pair_of_int8_products_can_overflow_16_bits(version):
+    tensors = onnx.load(version / "model-int8.onnx").graph.initializer
+    peaks = [np.abs(onnx.numpy_helper.to_array(t)).max() for t in tensors if t.data_type == t.INT8 and len(t.dims) > 1]
+    assert len(peaks) > 50
+    assert 2 * 255 * int(max(peaks)) < 2**15
+
+
+def test_the_weights_are_stored_once_and_read_back(version, detector):
+    size = sum(path.stat().st_size for path in version.rglob("*") if path.is_file())
+    assert size < 1.35 * (version / VARIABLES).stat().st_size
+    stored = weights.read(version, verify(version))
+    for name, value in detector.state().items():
+        np.testing.assert_allclose(stored[name], value, rtol=2e-7, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "precision", "words"), [([1, 2], "int8", "is faster"), ([2, 1], "float32", "no faster")]
+)
+def test_the_faster_precision_is_served(version, monkeypatch, seconds, precision, words):
+    times = iter(seconds)
+    monkeypatch.setattr(loading, "_seconds", lambda *_: next(times))
+    loaded = load(version)
+    assert (loaded.name, loaded.precision) == ("onnx", precision)
+    assert words in loaded.reason
+
+
+def test_int8_that_gives_other_results_here_is_not_served(version, tmp_path):
+    wrong = {"verdict": "Kept.", "self_test": [{"box": [0, 0, 1, 1], "score": 1, "class_index": 0}]}
+    folder = variant(version, tmp_path / "1", int8=wrong)
+    loaded = load(folder)
+    assert (loaded.precision, "int8 does not work on this processor" in loaded.reason) == ("float32", True)
+    with pytest.raises(BadVersionError, match="self-test"):
+        load(folder, "onnx", "int8")
+
+
+def test_the_manuals_lines_run_on_an_exported_file_with_onnxruntime_alone(version, tmp_path):
+    flags = ["export", "--model", version.parent, "--format", "onnx", "--out", "model.onnx"]
+    assert rcnn_serve(*flags, cwd=tmp_path, without=["tensorflow"]).returncode == 0
+    assert "exists already" in rcnn_serve(*flags, "--int8", cwd=tmp_path).stderr
+    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/onnx.md").read_text(), re.DOTALL)[1]
+    assert len([line for line in code.splitlines() if line]) <= 10
+    (tmp_path / "street.jpg").write_bytes(PNG)
+    lines = python(code, cwd=tmp_path, PYTHONPATH="").stdout.splitlines()
+    expected = [each for each in verify(version).self_test if each.score >= 0.05]
+    assert [line.split()[0] for line in lines[:5]] == ["abc"[each.class_index] for each in expected] != []
+    assert float(lines[0].split()[1]) == pytest.approx(expected[0].score, abs=1e-4)
+
+
+def test_an_exported_int8_file_is_small_and_describes_itself(version, tmp_path):
+    copy = shutil.copytree(version, tmp_path / "version")
+    rcnn_serve("export", "--model", copy, "--int8", "--out", "small.onnx", cwd=tmp_path).check_returncode()
+    shutil.rmtree(copy)
+    assert (tmp_path / "small.onnx").stat().st_size < 0.3 * (version / VARIABLES).stat().st_size
+    metadata = open_session(tmp_path / "small.onnx").get_modelmeta().custom_metadata_map
+    assert (json.loads(metadata["classes"]), json.loads(metadata["input"])["long_side"]) == (list("abc"), 128)
