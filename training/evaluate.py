@@ -2,39 +2,45 @@
 
 import argparse
 import json
-from pathlib import Path
+from typing import get_args
 
-from model import runtime
+from model import labels, runtime
 from model.errors import UserError, run_command
-from model.store.manifest import BadVersionError, verify
+from model.inference.backend import BackendChoice, PrecisionChoice
+from model.inference.loading import load
+from model.store.locate import locate
 from training import options
 from training.datasets.arguments import add_data_arguments, dataset_from
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m training.evaluate", description="Score a stored version.")
-    parser.add_argument("--model", type=Path, required=True, metavar="VERSION_DIR", help="such as model-store/3")
+    parser.add_argument(
+        "--model", metavar="STORE|VERSION_DIR", help="default: ./model-store, or else the default model"
+    )
+    parser.add_argument("--name", help="the model's name in the store")
     add_data_arguments(parser)
     parser.add_argument("--split", default="val", metavar="NAME", help="train, val or test (default: val)")
     parser.add_argument("--json", action="store_true", help="print the scores as JSON")
+    parser.add_argument("--backend", choices=get_args(BackendChoice), default="auto", help="auto: as the service would")
+    parser.add_argument("--precision", choices=get_args(PrecisionChoice), default="auto")
     arguments = parser.parse_args()
     options.require_train_extra()
     runtime.prepare()
 
-    from training.console import Bar, console, say
+    from training.console import console, say
     from training.datasets.text import split_named_in
     from training.evaluation import scores, stored_version
 
     console.stderr = arguments.json
-    try:
-        manifest = verify(arguments.model)
-    except BadVersionError as error:
-        raise UserError(f"{arguments.model}: {error}") from error
+    folder, manifest = locate(arguments.model, arguments.name)
     dataset = dataset_from(arguments)
     samples = dataset.splits.get(split_named_in(arguments.split) or "")
     if samples is None:
         raise UserError(f"{arguments.data} has no split {arguments.split}. It has: {', '.join(dataset.splits)}.")
-    unknown = [name for name in dataset.classes if name not in manifest.classes]
+    unknown = [
+        n for n, k in zip(dataset.classes, labels.match(dataset.classes, manifest.classes), strict=True) if k is None
+    ]
     if unknown == dataset.classes:
         raise UserError(
             f"The model knows none of the data's classes ({', '.join(unknown[:10])}). Names must match exactly."
@@ -44,10 +50,10 @@ def main() -> None:
     if dataset.problems:
         say(f"The data has {len(dataset.problems)} problems; `python -m training.check` lists them.")
 
-    with Bar("Scoring", len(samples)) as bar:
-        result = scores.score(
-            samples, stored_version.predict(arguments.model, manifest, dataset, samples, bar.advance), dataset.classes
-        )
+    loaded = load(folder, manifest, arguments.backend, arguments.precision)
+    say(f"{folder}, with {loaded.name} in {loaded.precision}. {loaded.reason}")
+    found = stored_version.predict(loaded.backend, manifest.config.input, manifest.classes, dataset, samples, "Scoring")
+    result = scores.score(samples, found, dataset.classes).served_by(manifest)
     if arguments.json:
         print(json.dumps(result.to_json()))
     else:

@@ -17,13 +17,25 @@ from training.datasets.arguments import add_data_arguments
 
 Number = TypeVar("Number", int, float)
 
-_TRAIN_EXTRA = {"rich": "rich", "yaml": "pyyaml"} | {
-    n: n for n in ("defusedxml", "pycocotools", "matplotlib", "tensorboard")
-}
+# The modules of the [train] extra.
+_TRAIN_EXTRA = [
+    "charset_normalizer",
+    "google_crc32c",
+    "imagehash",
+    "jinja2",
+    "lxml",
+    "matplotlib",
+    "pooch",
+    "pycocotools",
+    "rich",
+    "tensorboard",
+    "yaml",
+    "zstandard",
+]
 
 
 def require_train_extra() -> None:
-    if missing := [package for module, package in _TRAIN_EXTRA.items() if importlib.util.find_spec(module) is None]:
+    if missing := [module for module in _TRAIN_EXTRA if importlib.util.find_spec(module) is None]:
         raise UserError(
             f"This command needs the [train] extra ({', '.join(missing)}). "
             "In a checkout, run `make install` or `pip install '.[train]'`."
@@ -62,9 +74,11 @@ class ModelOptions:
 
     preset: str | None
     init: Path | None
+    keep_classes: bool
     trunk_weights: Path | None
     roi_pool: Literal["max", "align"] | None
     unfreeze: bool
+    encoder: bool | None
     image_size: int | None
     stride: int | None
     anchor_sizes: list[float] | None
@@ -98,9 +112,13 @@ def run_parser() -> argparse.ArgumentParser:
     add = parser.add_argument_group("model (what is not given follows the preset and the data)").add_argument
     add("--preset", choices=list(PRESETS), help="default: `default`, or that of --init")
     add("--init", type=Path, metavar="VERSION_DIR", help="continue from a stored version")
+    add(
+        "--keep-classes", action="store_true", help="add the data's classes to those of --init, or of the default model"
+    )
     add("--trunk-weights", type=Path, metavar="FILE", help="a safetensors file to use instead of the preset's trunk")
     add("--roi-pool", choices=["max", "align"])
     add("--unfreeze", action="store_true", help="also train the later stages of a frozen trunk")
+    add("--encoder", action=argparse.BooleanOptionalAction, help="DETR's encoder, on top of the default trunk")
     add("--image-size", type=bounded(int, 64, 4096), metavar="N", help="the input's long side")
     add("--stride", type=int, choices=[8, 16], help="of the neck's map")
     add("--anchor-sizes", type=bounded(float, 2), nargs="+", metavar="PX")
@@ -120,7 +138,12 @@ def run_parser() -> argparse.ArgumentParser:
         metavar="N",
         help="stop after N evaluations without a gain (default: half of them; 0: never)",
     )
-    add("--time-limit", type=bounded(float, 0), metavar="MINUTES", help="stop by then, and publish the best so far")
+    add(
+        "--time-limit",
+        type=bounded(float, 0),
+        metavar="MINUTES",
+        help="for the whole command; the schedule is fitted to it",
+    )
 
     add = parser.add_argument_group("output").add_argument
     add(
@@ -128,7 +151,7 @@ def run_parser() -> argparse.ArgumentParser:
     )
     add("--log-every", type=count, metavar="STEPS", help="default: a hundredth of the run, 50 at most")
     add("--checkpoint-every", type=count, metavar="STEPS", help="default: a tenth of the run, 2000 at most")
-    add("--eval-every", type=count, metavar="STEPS", help="default: at every checkpoint")
+    add("--eval-every", type=count, metavar="STEPS", help="default: at every checkpoint, or less often for a large val")
     add(
         "--summaries", nargs="+", choices=["weights", "filters", "activations"], default=[], help="more for TensorBoard"
     )

@@ -30,6 +30,7 @@ def main() -> None:
 
     is_demo = arguments.data is None and not (Path("data").is_dir() and any(Path("data").glob("[!.]*")))
     arguments.store = store_from(arguments)
+    arguments.store.versions()  # a bucket that cannot be reached should fail now, not after the training
     arguments.data = _prepare_demo(arguments) if is_demo else arguments.data or Path("data")
     dataset = dataset_from(arguments)
     if obstacle := dataset_summary.obstacle(dataset):
@@ -38,8 +39,9 @@ def main() -> None:
 
     import tensorflow as tf
 
+    from training import job
     from training.engine.cluster import Cluster
-    from training.job import Job
+    from training.stages.context import Context
 
     def part(kind: Any) -> Any:
         return kind(**{field.name: getattr(arguments, field.name) for field in fields(kind)})
@@ -48,7 +50,7 @@ def main() -> None:
     cluster = Cluster(arguments.device)
     console.quiet = not cluster.is_chief
     try:
-        Job(
+        context = Context(
             dataset,
             part(options.ModelOptions),
             part(options.OutputOptions),
@@ -56,7 +58,8 @@ def main() -> None:
             cluster,
             started,
             is_demo,
-        ).run()
+        )
+        job.run(context)
     except tf.errors.ResourceExhaustedError as error:
         raise UserError(
             f"Out of memory or disk space: {error.message[:300]}\nLower --batch-size or --image-size."

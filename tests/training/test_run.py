@@ -9,11 +9,11 @@ import sys
 
 import numpy as np
 import pytest
-import safetensors.numpy
 from PIL import Image, ImageDraw
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
-from model.store.manifest import WEIGHTS, verify
+from model.export import weights
+from model.store.manifest import verify
 from model.store.versions import Store
 from tests.support import runs
 from tests.support.datasets import put, voc_xml
@@ -36,7 +36,7 @@ def test_a_run_learns_and_publishes_its_best_weights(trained):
     assert re.search(r"<b>\$blue\$ +4 +\d\.\d{3}", trained.output)
     scored = [row for row in metrics_file.read(trained.dir / "metrics.csv") if "map" in row]
     assert manifest.provenance.step == max(scored, key=lambda row: row["map50"] + row["map"])["step"]
-    published = safetensors.numpy.load_file(trained.store / "1" / WEIGHTS)["neck.blend.kernel"]
+    published = weights.read(trained.store / "1", manifest)["neck.blend.kernel"]
     np.testing.assert_array_equal(published, trained.checkpoint()["best/neck.blend.kernel"])
 
 
@@ -57,12 +57,50 @@ def test_the_report_is_self_contained_and_names_stay_text(trained):
     assert "<b>$blue$" not in report
     assert f"threshold is <b>{verify(trained.store / '1').threshold:.2f}" in report
     assert "over 1 images" in report
+    assert re.search(r"The model finds \d of the 8 labelled objects", report)
+    assert re.search(r"\d{4}-\d\d-\d\d \d\d:\d\d UTC\. Published as version 1\.", report)
+    assert "ended at step 100 of 100: all steps are done" in report
+    assert f"those of step {verify(trained.store / '1').provenance.step}," in report
 
 
 def test_evaluate_gives_the_runs_own_score(trained, data):
-    command = [sys.executable, "-m", "training.evaluate", "--model", trained.store / "1", "--data", data, "--json"]
+    command = [sys.executable, "-m", "training.evaluate", "--model", trained.store, "--data", data, "--json"]
     scores = json.loads(subprocess.run(command, stdout=subprocess.PIPE, cwd=ROOT, check=True).stdout)
     assert scores["map50"] == pytest.approx(verify(trained.store / "1").metrics["map50"], abs=0.01)
+    assert scores["classes"]["red"]["threshold"] == verify(trained.store / "1").threshold
+    assert scores["classes"]["red"]["recall"] >= 0.75
+
+
+def test_the_version_has_onnx_and_records_the_scores_that_decided_on_int8(trained):
+    manifest = verify(trained.store / "1")
+    exact, rounded = manifest.int8.scores["float32"], manifest.int8.scores["int8"]
+    kept = all(exact[name] - rounded[name] <= 0.01 for name in ("map50", "map"))
+    assert rounded["map50"] > 0.8
+    assert {name for name in manifest.files if "onnx" in name} == {"model.onnx", *(["model-int8.onnx"] * kept)}
+    assert manifest.metrics["map"] == (rounded if kept else exact)["map"]
+    assert manifest.int8.verdict in trained.output
+
+
+def test_optimize_copies_a_version_with_its_scores(trained, data, tmp_path):
+    command = [sys.executable, "-m", "training.optimize", trained.store / "1", tmp_path, "--data", data]
+    subprocess.run(command, cwd=ROOT, check=True)
+    source, copy = verify(trained.store / "1"), verify(tmp_path)
+    assert (copy.classes, copy.threshold, copy.provenance) == (source.classes, source.threshold, source.provenance)
+    assert copy.int8.scores["float32"] == pytest.approx(source.int8.scores["float32"], abs=0.03)
+
+
+def test_a_class_is_added_and_the_others_weights_stay_as_they_are(trained, tmp_path):
+    runs.patches(tmp_path / "data", names=("new", None), paints=("green", "blue"))
+    run = Run(tmp_path, "--init", trained.store / "1", "--keep-classes", "--steps", 60, "--checkpoint-every", 60, "--learning-rate", 0.05)
+    shutil.copytree(trained.store, run.store)
+    assert "2 classes of the live version 1 are kept" in run().output
+    old, new = (verify(run.store / number) for number in "12")
+    assert (new.classes, list(new.metrics["classes"])) == ([*old.classes, "new"], ["new"])
+    assert new.thresholds()[:2] == old.thresholds()
+    before, after = weights.read(run.store / "1", old), weights.read(run.store / "2", new)
+    for name, value in before.items():
+        np.testing.assert_allclose(after[name][..., : value.shape[-1]], value, 1e-6, err_msg=name)
+    assert new.metrics["map50"] > 0.5
 
 
 def test_after_sigterm_ctrl_c_and_kill_9_in_mid_checkpoint_it_reaches_the_unbroken_weights(trained, flags, tmp_path):
@@ -89,6 +127,8 @@ def test_a_worse_tiled_model_needs_force_and_a_pin_is_mentioned(trained, flags, 
     store = Store(shutil.copytree(trained.store, run.store))
     assert "model.store add run/export" in run(status=3).output
     assert (store.versions(), verify(run.dir / "export").config.input.tiling.scale) == ([1], 1.5)
+    assert "more than its 1 --steps" in run.output
+    assert "gets no ONNX graph in float32 (NotImplementedError" in run.output
     store.pin(1)
     assert "will not go live" in run("--force").output
     assert store.versions() == [1, 2]
@@ -108,10 +148,17 @@ def test_init_with_an_unfrozen_trunk_a_time_limit_and_every_summary(trained, tmp
     manifest = verify(run.store / "1")
     assert (manifest.classes, manifest.provenance.data) == (["new", "red"], data.name)
     assert manifest.metrics["classes"]["red"]["ap50"] > 0.7
-    before, after = (safetensors.numpy.load_file(r.store / "1" / WEIGHTS) for r in (trained, run))
-    changed = {name.split(".")[1] for name in before if "trunk" in name and (before[name] != after[name]).any()}
+    before, after = (weights.read(r.store / "1", verify(r.store / "1")) for r in (trained, run))
+    changed = {
+        name.split(".")[1] for name in before if "trunk" in name and not np.allclose(before[name], after[name], 1e-6, 0)
+    }
     assert changed == {"layer3", "layer4"}
     assert {"weights", "filters", "activations"} < {tag.split("/")[0] for tag in board_of(run)}
+
+    run("--tolerance", 1)
+    assert "Resuming from step 1." in run.output
+    assert "The time allowed 2 of the" in run.output
+    assert "does not know" not in run.output
 
 
 def test_the_demo_never_displaces_the_users_version_and_features_that_do_not_fit_are_computed(trained, trunk, tmp_path):

@@ -8,19 +8,25 @@ import safetensors.numpy
 
 from model.errors import UserError
 
-FORMAT = 1
+FORMAT = 2
+OUT_OF_TIME = "the time limit is reached"
 
 
 @dataclass
 class Progress:
     step: int = 0  # updates done
     seconds: float = 0.0  # spent on them
+    skipped: float = 0.0  # steps of the schedule that a time limit has passed over
     best_step: int = 0
     best_score: float = -1.0
     evaluations_since_best: int = 0
     ended: str | None = None  # why the steps are over
     # Sums since the last logged row: steps, images, seconds, seconds waited for input, gradient norm, four losses.
     unlogged: list[float] = field(default_factory=lambda: [0.0] * 9)
+
+    def reopen(self) -> None:
+        """Let steps that had ended go on, at the rate that the schedule has for the steps really done."""
+        self.ended, self.skipped, self.evaluations_since_best = None, 0.0, 0
 
 
 @dataclass

@@ -45,6 +45,10 @@ class Cluster:
         """For each flag, whether any worker raised it. Every worker must call this at the same point."""
         return [bool(total) for total in self._add_up(np.array(flags, np.int64))]
 
+    def chiefs_number(self, value: float) -> float:
+        """The chief's `value` on every worker, to a millionth."""
+        return float(self._add_up(np.array([round(1e6 * value) * self.is_chief], np.int64))[0]) / 1e6
+
     def from_chief(self, content: bytes) -> bytes:
         """The chief's `content`, on every worker, so that they need no shared disk."""
         if self.workers == 1:

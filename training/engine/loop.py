@@ -11,10 +11,11 @@ import numpy as np
 
 from model.errors import UserError
 from training.console import Bar, say
-from training.engine.checkpoint import Progress
+from training.engine.checkpoint import OUT_OF_TIME, Progress
 from training.engine.cluster import Cluster
 from training.engine.recorder import Recorder
 from training.engine.step import StepResult, TrainingStep
+from training.engine.time_budget import TimeBudget
 from training.inputs.pipeline import Pipeline
 from training.options import ModelOptions, OutputOptions
 from training.planning.plan import Plan
@@ -35,9 +36,14 @@ class Cadence:
     patience: int  # evaluations without a gain; 0 for no limit
 
     @classmethod
-    def of(cls, steps: int, output: OutputOptions, choices: ModelOptions) -> "Cadence":
+    def of(cls, steps: int, output: OutputOptions, choices: ModelOptions, least_gap: int = 1) -> "Cadence":
+        """By default evaluations are `least_gap` steps apart, so that they take a small share of the time."""
         checkpoint = output.checkpoint_every or min(math.ceil(steps / 10), 2000)
-        evaluate = output.eval_every or checkpoint
+        evaluate = (
+            output.eval_every
+            or output.checkpoint_every
+            or checkpoint * math.ceil(min(least_gap, steps / 3) / checkpoint)
+        )
         patience = max(5, steps // evaluate // 2) if choices.patience is None else choices.patience
         return cls(output.log_every or min(math.ceil(steps / 100), 50), checkpoint, evaluate, patience)
 
@@ -48,7 +54,7 @@ def train(
     pipeline: Pipeline,
     progress: Progress,
     cadence: Cadence,
-    deadline: float,
+    budget: TimeBudget | None,
     cluster: Cluster,
     recorder: Recorder | None,
 ) -> None:
@@ -58,7 +64,7 @@ def train(
             began = time.monotonic()
             batch = pipeline.next()
             waited = time.monotonic() - began
-            rate = plan.recipe.rate(progress.step, plan.steps)
+            rate = plan.recipe.rate(progress.step + progress.skipped, plan.steps)
             result = step(batch, progress.step, rate)
             examples = plan.order[progress.step]
             if not np.isfinite([*result.losses, result.gradient_norm]).all():
@@ -70,9 +76,12 @@ def train(
             _tally(progress, result, len(examples), time.monotonic() - began, waited)
             bar.advance("rpn {:.3f} + {:.3f}, head {:.3f} + {:.3f}".format(*result.losses))
 
-            stop, late = cluster.anyone(bool(signals), time.monotonic() >= deadline)
-            if late or progress.step == plan.steps:
-                progress.ended = "all steps are done" if progress.step == plan.steps else "the time limit is reached"
+            if budget:
+                left = plan.steps - progress.step - progress.skipped
+                progress.skipped += cluster.chiefs_number(budget.steps_to_skip(left, time.monotonic() - began))
+            if progress.step + progress.skipped > plan.steps - 0.5:
+                progress.ended = "all steps are done" if progress.step == plan.steps else OUT_OF_TIME
+            (stop,) = cluster.anyone(bool(signals))
             row = _averages(progress, rate) if progress.ended or progress.step % cadence.log == 0 else {}
             if progress.ended or progress.step % cadence.evaluate == 0:
                 row |= recorder.evaluate(progress) if recorder else {}

@@ -19,12 +19,11 @@ class Recorder:
         folder: RunFolder,
         optimizer: Optimizer,
         validator: Validator,
-        classes: list[str],
         resumed: Checkpoint,
         summaries: list[str],
     ) -> None:
         self.best = resumed.slot("best")
-        self._folder, self._optimizer, self._validator, self._classes = folder, optimizer, validator, classes
+        self._folder, self._optimizer, self._validator = folder, optimizer, validator
         self._board = Board(folder.board, resumed.progress.step, summaries)
         metrics_file.rewind(folder.metrics, resumed.progress.step)
 
@@ -37,7 +36,7 @@ class Recorder:
         averages = zip(self._optimizer.names, self._optimizer.slots["average"], strict=True)
         weights: dict[str, np.ndarray] = {name: variable.numpy() for name, variable in averages}
         results = self._validator.predict(weights)
-        scores = score(self._validator.samples, results, self._classes)
+        scores = score(self._validator.samples, results, self._validator.dataset.classes)
         self._board.evaluation(progress.step, scores, results, self._validator)
         self._board.weights(progress.step, weights, self._validator)
 

@@ -14,7 +14,7 @@ from model.files import write_atomically
 from training.console import say
 from training.engine.checkpoint import Checkpoint
 
-FORMAT = 1
+FORMAT = 2
 
 
 class RunFolder:
@@ -42,7 +42,6 @@ class RunFolder:
 
     def begin(self, settings: dict[str, Any]) -> bytes:
         """The checkpoint to resume from, or no bytes for a fresh start."""
-        settings = json.loads(json.dumps(settings))
         for leftover in self.path.glob(".partial-*"):
             leftover.unlink()
         present = [
@@ -62,32 +61,44 @@ class RunFolder:
         write_atomically(self.config, json.dumps({"format": FORMAT, **settings}, indent=1).encode())
         return b""
 
+    def settings(self) -> dict[str, Any]:
+        """Those of the unfinished run that is here, if any."""
+        try:
+            found = json.loads(self.config.read_bytes())
+        except (OSError, ValueError):
+            return {}
+        return found if isinstance(found, dict) and not self._finished.exists() else {}
+
     def finish(self, outcome: str) -> None:
         write_atomically(self._finished, f"{outcome}\n".encode())
 
     def _resumable(self, settings: dict[str, Any]) -> bytes:
         if self._finished.exists():
             raise UserError("that run has finished")
-        try:
-            earlier = json.loads(self.config.read_bytes())
-        except (OSError, ValueError) as error:
-            raise UserError(f"its {self.config.name} cannot be read") from error
-        if changed := _differences(earlier, settings):
+        if not (earlier := self.settings()):
+            raise UserError(f"its {self.config.name} cannot be read")
+        if changed := differences(earlier, settings):
             raise UserError("the data has changed" if "data" in changed else f"settings differ: {', '.join(changed)}")
         if not self.checkpoint.exists():
             raise UserError("it stopped before its first checkpoint")
         content = self.checkpoint.read_bytes()
-        Checkpoint.from_bytes(content)
+        checkpoint = Checkpoint.from_bytes(content)
+        if settings.get("steps") == earlier.get("steps"):
+            return content
+        checkpoint.progress.reopen()
+        content = checkpoint.to_bytes()
+        write_atomically(self.checkpoint, content)
+        write_atomically(self.config, json.dumps(earlier | {"steps": settings["steps"]}, indent=1).encode())
         return content
 
 
-def _differences(earlier: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    """A setting that the earlier run did not record is from a later release, and is no difference."""
+def differences(earlier: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    """More steps are no difference. Nor is a setting that the earlier run did not record: a later release added it."""
     changed = []
-    for name, value in now.items():
+    for name, value in json.loads(json.dumps(now)).items():
         before = earlier.get(name, value)
         if isinstance(value, dict) and isinstance(before, dict):
-            changed += _differences(before, value)
-        elif before != value:
+            changed += differences(before, value)
+        elif before > value if name == "steps" else before != value:
             changed.append(name)
     return changed

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -9,7 +10,7 @@ from model.network.detector import Detector
 from training.engine.losses import Losses, compute_losses
 from training.engine.optimizer import Optimizer
 from training.engine.targets import Truth
-from training.inputs.pipeline import Batch
+from training.inputs.pipeline import Batch, decode
 from training.planning.recipe import Recipe
 
 
@@ -18,13 +19,20 @@ class StepResult(NamedTuple):
     gradient_norm: float
 
 
+def _trained_weights(detector: Detector, recipe: Recipe) -> list[keras.Variable]:
+    if not recipe.only_classes:
+        return list(detector.trainable_weights)
+    head = detector.head
+    return [*head.classifier.weights, *([] if head.config.class_agnostic else head.regression.weights)]
+
+
 class TrainingStep:
     def __init__(
         self, detector: Detector, recipe: Recipe, strategy: tf.distribute.Strategy, seed: int, xla: bool
     ) -> None:
         self._detector, self._recipe, self._strategy, self._seed = detector, recipe, strategy, seed
         with strategy.scope():
-            self.optimizer = Optimizer(detector.trainable_weights, recipe)
+            self.optimizer = Optimizer(_trained_weights(detector, recipe), recipe)
         if not xla:
             detector.head.compile_pool()
         self._gradients = tf.function(self.gradients, jit_compile=True, autograph=False) if xla else self.gradients
@@ -41,20 +49,25 @@ class TrainingStep:
             drawn = tf.random.stateless_uniform([count, self._recipe.batch_size], seed)
             return tf.gather(tf.transpose(drawn), batch.rows)
 
-        features = list(batch.inputs)
-        if features[0].dtype == tf.uint8:
-            features = self._detector.extract(features[0], batch.image_sizes)
-            if self._recipe.trunk_from is None:  # as they would have come from the cache
-                features = [tf.saturate_cast(level, tf.float16) for level in features]
+        if len(batch.inputs) == 1:
+            features = self._detector.extract(batch.inputs[0], batch.image_sizes)
+        else:
+            features = [decode(*pair) for pair in zip(batch.inputs[::2], batch.inputs[1::2], strict=True)]
         truth = Truth(batch.boxes, batch.labels)
-        return compute_losses(self._detector, features, batch.image_sizes, truth, noise, self._recipe.sampling)
+        return compute_losses(
+            self._detector, features, batch.image_sizes, truth, noise, self._recipe.sampling, self._recipe.only_classes
+        )
 
     def gradients(self, batch: Batch, step: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
         """This replica's part of the four losses [4], and of the gradient of their sum."""
         with tf.GradientTape() as tape:
             losses = tf.reduce_sum(tf.stack(self.losses(batch, step)) * batch.shares, 1)
             total = tf.reduce_sum(losses)
-        return losses, [tf.convert_to_tensor(g) for g in tape.gradient(total, self.optimizer.slots["weights"])]
+        gradients = [tf.convert_to_tensor(g) for g in tape.gradient(total, self.optimizer.slots["weights"])]
+        if only := self._recipe.only_classes:
+            trains = np.isin(np.arange(self._detector.head.classifier.bias.shape[0]), only).astype(np.float32)
+            gradients = [g * trains.repeat(g.shape[-1] // len(trains)) for g in gradients]
+        return losses, gradients
 
     def _on_all_replicas(self, batch: Batch, step: tf.Tensor, rate: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         results = self._strategy.run(self._on_replica, (batch, step, rate))

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from model import labels
 from model.imaging import images, views
 from model.imaging.detections import Detections
 from model.inference import walk
@@ -17,8 +16,8 @@ from model.inference.agreement import Agreement, Changes
 from model.inference.filtering import Filter
 from model.inference.loading import load
 from model.store.manifest import verify
-from training.datasets.records import Kind, Sample
-from training.evaluation import mistakes, scores
+from training.datasets.records import Sample
+from training.evaluation import scores
 
 
 class Contender:
@@ -91,19 +90,12 @@ class Accuracy(NamedTuple):
 
 def accuracy(contender: Contender, samples: Sequence[Sample], classes: Sequence[str]) -> list[Accuracy]:
     """For each of the data's classes, and last for all of them."""
-    known = contender.manifest.classes
-    names = [name if at is None else classes[at] for name, at in zip(known, labels.match(known, classes), strict=True)]
-    scored = scores.score(samples, [scores.relabel(found, names, classes) for found in contender.found], classes)
-    counts = np.zeros((3, len(classes)), int)
-    for sample, found in zip(samples, contender.found, strict=True):
-        verdict = mistakes.judge(sample, scores.relabel(contender.served(found), names, classes), 0)
-        detected, objects = verdict.found.classes, sample.classes[sample.kinds == Kind.OBJECT]
-        for row, members in zip(counts, (detected[verdict.correct], detected, objects), strict=True):
-            np.add.at(row, members, 1)
-    averages = [*((score.ap50, score.ap) for score in scored.classes.values()), (scored.map50, scored.map)]
-    return [
-        Accuracy(ap50, ap, correct / detections if detections else None, correct / wanted if wanted else None)
-        for (ap50, ap), (correct, detections, wanted) in zip(
-            averages, [*counts.T.tolist(), counts.sum(1).tolist()], strict=True
-        )
-    ]
+    found = [scores.relabel(each, contender.manifest.classes, classes) for each in contender.found]
+    scored = scores.score(samples, found, classes).served_by(contender.manifest)
+    each_class = list(scored.classes.values())
+    detected, right = np.sum([score.ranking.counts(score.threshold) for score in each_class], 0).tolist()
+    objects = sum(score.boxes for score in each_class)
+    total = Accuracy(
+        scored.map50, scored.map, right / detected if detected else None, right / objects if objects else None
+    )
+    return [*(Accuracy(score.ap50, score.ap, score.precision, score.recall) for score in each_class), total]

@@ -30,8 +30,11 @@ class Verdict:
         return len(self.missed) + int((~self.correct).sum())
 
 
-def judge(sample: Sample, found: Detections, threshold: float) -> Verdict:
-    """Detections claim objects at IoU 0.5, best score first: within their class, then across classes."""
+def judge(sample: Sample, found: Detections, threshold: float | np.ndarray) -> Verdict:
+    """Detections claim objects at IoU 0.5, best score first: within their class, then across classes.
+
+    `threshold` is one for all, or one for each detection.
+    """
     found = found.select(found.scores >= threshold)
     overlap = pairwise_iou(found.boxes, sample.boxes)
     same_class = found.classes[:, None] == sample.classes

@@ -3,17 +3,20 @@
 import contextlib
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from model import labels
 from model.imaging.detections import Detections
-from training.console import score_text, show_table
+from model.store.manifest import Description
+from training.console import say, score_text, show_table
 from training.datasets.load import count_boxes
 from training.datasets.records import Kind, Sample
+from training.evaluation.thresholds import Ranking, class_threshold
 
 
 @dataclass(frozen=True)
@@ -21,14 +24,46 @@ class ClassScore:
     boxes: int
     ap50: float | None  # None without a box to find
     ap: float | None
-    precision: np.ndarray  # at IoU 0.5, for recall 0, 0.01, ... 1
+    curve: np.ndarray  # the precision at IoU 0.5, for recall 0, 0.01, ... 1
+    ranking: Ranking
+    threshold: float  # at which it is served
+
+    @property
+    def precision(self) -> float | None:
+        """None if nothing is detected."""
+        detected, right = self.ranking.counts(self.threshold)
+        return right / detected if detected else None
+
+    @property
+    def recall(self) -> float | None:
+        return self.ranking.counts(self.threshold)[1] / self.boxes if self.boxes else None
+
+    @property
+    def is_silent(self) -> bool:
+        return self.boxes > 0 and self.precision is None
+
+    def to_json(self) -> dict[str, float | None]:
+        return {name: getattr(self, name) for name in ("ap50", "ap", "boxes", "threshold", "precision", "recall")}
 
 
 @dataclass(frozen=True)
 class Scores:
     classes: dict[str, ClassScore]
-    threshold: float  # with the best F1 at IoU 0.5
+    threshold: float  # with the best F1 at IoU 0.5, over all classes
     f1: float
+
+    def served_by(self, model: Description) -> "Scores":
+        """With that model's thresholds, in place of those that suit this data best."""
+        theirs, known = model.thresholds(), labels.match(list(self.classes), model.classes)
+        pairs = zip(self.classes.items(), known, strict=True)
+        return replace(
+            self,
+            classes={name: replace(s, threshold=model.threshold if k is None else theirs[k]) for (name, s), k in pairs},
+        )
+
+    @property
+    def silent(self) -> list[str]:
+        return [name for name, score in self.classes.items() if score.is_silent]
 
     @property
     def map50(self) -> float | None:
@@ -39,13 +74,20 @@ class Scores:
         return _mean([score.ap for score in self.classes.values()])
 
     def to_json(self) -> dict[str, Any]:
-        classes = {name: {"ap50": s.ap50, "ap": s.ap, "boxes": s.boxes} for name, s in self.classes.items()}
-        return {"map50": self.map50, "map": self.map, "classes": classes}
+        return {"map50": self.map50, "map": self.map, "classes": {n: s.to_json() for n, s in self.classes.items()}}
 
     def show(self) -> None:
-        rows = [(name, s.boxes, score_text(s.ap50), score_text(s.ap)) for name, s in self.classes.items()]
+        rows = [
+            (name, s.boxes, *map(score_text, (s.ap50, s.ap, s.threshold, s.precision, s.recall)))
+            for name, s in self.classes.items()
+        ]
         total = ("all", sum(s.boxes for s in self.classes.values()), score_text(self.map50), score_text(self.map))
-        show_table(["class", "boxes", "AP@0.5", "AP@[.5:.95]"], [*rows, total])
+        show_table(["class", "boxes", "AP@0.5", "AP@[.5:.95]", "threshold", "precision", "recall"], [*rows, total])
+        if self.silent:
+            say(
+                f"Warning: never detected at the threshold that is served: {', '.join(self.silent)}. "
+                "Train for longer, or label more of them."
+            )
 
 
 def _mean(values: list[float | None]) -> float | None:
@@ -55,12 +97,12 @@ def _mean(values: list[float | None]) -> float | None:
 
 def relabel(found: Detections, theirs: Sequence[str], ours: Sequence[str]) -> Detections:
     """Renumber a model's classes as a dataset's, by name. Those that the dataset lacks are dropped."""
-    index = np.array([ours.index(name) if name in ours else -1 for name in theirs])[found.classes]
+    index = np.array([-1 if k is None else k for k in labels.match(theirs, ours)])[found.classes]
     return found._replace(classes=index).select(index >= 0)
 
 
 def score(samples: Sequence[Sample], results: Sequence[Detections], classes: Sequence[str]) -> Scores:
-    labels = [
+    objects = [
         # COCO has no "difficult", but it ignores an object whose area is outside the scored range.
         _record(image, box, index) | {"iscrowd": kind == Kind.CROWD, "area": -1 if kind == Kind.DIFFICULT else 1}
         for image, sample in enumerate(samples)
@@ -72,22 +114,23 @@ def score(samples: Sequence[Sample], results: Sequence[Detections], classes: Seq
         for box, confidence, index in zip(*(column.tolist() for column in found), strict=True)
     ]
     with contextlib.redirect_stdout(io.StringIO()):
-        evaluation = COCOeval(*(_coco(len(samples), len(classes), part) for part in (labels, detections)), "bbox")
+        evaluation = COCOeval(*(_coco(len(samples), len(classes), part) for part in (objects, detections)), "bbox")
         evaluation.params.areaRng, evaluation.params.areaRngLbl = [[0, 2]], ["all"]
         evaluation.params.maxDets = [max(100, 2 * max(len(sample.boxes) for sample in samples))]
         evaluation.evaluate()
         evaluation.accumulate()
     precision = evaluation.eval["precision"][..., 0, 0]  # [IoU threshold, recall, class]
     counts = count_boxes(samples, scored_only=True)
-    by_class = {
-        name: ClassScore(
-            counts[k], float(precision[0, :, k].mean()), float(precision[..., k].mean()), precision[0, :, k]
-        )
-        if counts[k]
-        else ClassScore(0, None, None, np.zeros(0))
-        for k, name in enumerate(classes)
-    }
-    return Scores(by_class, *_best_threshold([m for m in evaluation.evalImgs if m], counts.total()))
+    rankings = [
+        Ranking.of([m for m in evaluation.evalImgs if m and m["category_id"] == k]) for k in range(len(classes))
+    ]
+    threshold, f1 = Ranking.joined(rankings).best_threshold(counts.total())
+    by_class = {}
+    for k, (name, ranking) in enumerate(zip(classes, rankings, strict=True)):
+        ap50, ap = (float(precision[0, :, k].mean()), float(precision[..., k].mean())) if counts[k] else (None, None)
+        own = class_threshold(ranking, counts[k], threshold)
+        by_class[name] = ClassScore(counts[k], ap50, ap, precision[0, :, k], ranking, own)
+    return Scores(by_class, threshold, f1)
 
 
 def _record(image: int, box: list[float], index: int) -> dict[str, Any]:
@@ -103,20 +146,3 @@ def _coco(images: int, classes: int, records: list[dict[str, Any]]) -> COCO:
     }
     coco.createIndex()
     return coco
-
-
-def _best_threshold(matchings: list[Any], objects: int) -> tuple[float, float]:
-    counted = [
-        (confidence, matched > 0)
-        for m in matchings
-        for confidence, matched, ignored in zip(m["dtScores"], m["dtMatches"][0], m["dtIgnore"][0], strict=True)
-        if not ignored
-    ]
-    if not any(hit for _, hit in counted):
-        return 0.5, 0.0
-    confidences, hits = np.array(sorted(counted, reverse=True)).T
-    f1 = 2 * np.cumsum(hits) / (np.arange(1, len(hits) + 1) + objects)
-    best = int(f1.argmax())
-    # Midway to the next detection: on a small split any threshold in that gap gives the same F1.
-    below = confidences[best + 1] if best + 1 < len(hits) else 0
-    return round(float(confidences[best] + below) / 2, 4), float(f1[best])

@@ -1,25 +1,32 @@
-"""Scoring a stored version, exactly as the service would run it."""
+"""Running a stored version on labelled images, exactly as the service would."""
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
+from model.config import InputSpec
 from model.imaging.detections import Detections
 from model.inference import walk
-from model.inference.loading import load
-from model.store.manifest import Manifest
+from model.inference.backend import Backend
+from training.console import Bar
 from training.datasets.records import Dataset, Sample
 from training.evaluation.scores import relabel
 from training.inputs.examples import open_picture
 
 
 def predict(
-    folder: Path, manifest: Manifest, dataset: Dataset, samples: Sequence[Sample], advance: Callable[[], None]
+    backend: Backend, spec: InputSpec, classes: Sequence[str], dataset: Dataset, samples: Sequence[Sample], title: str
 ) -> list[Detections]:
-    """Detections with the dataset's class numbers."""
-    backend, spec = load(folder, manifest).backend, manifest.config.input
-    results = []
-    for sample in samples:
-        found = walk.detect(backend, spec, open_picture(dataset.root, sample, spec))
-        results.append(relabel(found, manifest.classes, dataset.classes))
-        advance()
+    """Detections with the dataset's class numbers, from a model that has `classes`."""
+
+    def one(sample: Sample) -> Detections:
+        return relabel(walk.detect(backend, spec, open_picture(dataset.root, sample, spec)), classes, dataset.classes)
+
+    results, pool = [], ThreadPoolExecutor(2)  # one reads and decodes while the other computes
+    try:
+        with Bar(title, len(samples)) as bar:
+            for found in pool.map(one, samples):
+                results.append(found)
+                bar.advance()
+    finally:
+        pool.shutdown(cancel_futures=True)
     return results

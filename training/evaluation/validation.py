@@ -1,42 +1,67 @@
 """Running weights in training on the validation split."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import tensorflow as tf
 
-from model.config import DetectorConfig
-from model.imaging import merging, rendering
+from model.config import Shape
 from model.imaging.detections import Detections, unbatch
+from model.imaging.views import View
+from model.inference import walk
 from model.network.detector import Detector
-from training.datasets.records import Sample
-from training.inputs.examples import all_views, open_picture
+from training.datasets.records import Dataset, Sample
+from training.evaluation.scores import relabel
+from training.inputs.examples import Example, open_picture
 from training.inputs.features import FeatureCache
+from training.inputs.pipeline import decode
 
 
 class Validator:
     """Holds a float32 detector of its own, so that scoring the averaged weights never disturbs the trained ones."""
 
-    def __init__(self, detector: Detector, data: Path, samples: Sequence[Sample], cache: FeatureCache | None) -> None:
-        self.detector, self.data, self.samples, self._cache = detector, data, samples, cache
-        self._config: DetectorConfig = detector.config
-        self._detect = tf.function(detector.detect if cache else detector.call, autograph=False, reduce_retracing=True)
+    def __init__(
+        self,
+        detector: Detector,
+        classes: Sequence[str],
+        dataset: Dataset,
+        samples: Sequence[Sample],
+        cache: FeatureCache | None,
+    ) -> None:
+        self.detector, self.dataset, self.samples, self._classes, self._cache = (
+            detector,
+            dataset,
+            samples,
+            classes,
+            cache,
+        )
+        self._run = tf.function(self._from_maps if cache else detector.call, autograph=False, reduce_retracing=True)
+        self._last: tuple[Mapping[str, np.ndarray], list[Detections]] | None = None
 
     def predict(self, weights: Mapping[str, np.ndarray]) -> list[Detections]:
-        self.detector.load(weights, partial=True)
-        return [self._one(sample) for sample in self.samples]
+        """With the dataset's class numbers."""
+        if self._last is None or self._last[0] is not weights:
+            self.detector.load(weights, partial=True)
+            with ThreadPoolExecutor(2) as pool:  # one reads and decodes while the other computes
+                found = list(pool.map(self._one, self.samples))
+            self._last = weights, [relabel(each, self._classes, self.dataset.classes) for each in found]
+        return self._last[1]
 
     def _one(self, sample: Sample) -> Detections:
-        spec = self._config.input
-        examples = all_views(sample, spec)
-        if self._cache:
-            inputs = ([tf.constant(level[None]) for level in self._cache.get(e)] for e in examples)
-        else:
-            picture = open_picture(self.data, sample, spec)
-            inputs = (tf.constant(rendering.render(picture, e.view)[None]) for e in examples)
-        results = []
-        for example, tensors in zip(examples, inputs, strict=True):
-            outputs = self._detect(tensors, tf.constant([example.view.size]))
-            results += unbatch({name: value.numpy() for name, value in outputs.items()})
-        return merging.merge(spec, [example.view for example in examples], results)
+        spec, cache = self.detector.config.input, self._cache
+        if cache is None:
+            return walk.detect(self._backend, spec, open_picture(self.dataset.root, sample, spec))
+
+        def from_cache(view: View) -> Detections:
+            maps = [(level.codes[None], level.affine[None]) for level in cache.get(Example(sample, view, exact=True))]
+            return self._backend(maps, [view.size])[0]
+
+        return walk.Walk(spec, sample.width, sample.height).run(from_cache)
+
+    def _backend(self, pixels: object, sizes: Sequence[Shape]) -> list[Detections]:
+        outputs = self._run(tf.nest.map_structure(tf.constant, pixels), tf.constant(sizes))
+        return unbatch({name: value.numpy() for name, value in outputs.items()})
+
+    def _from_maps(self, maps: list[tuple[tf.Tensor, tf.Tensor]], sizes: tf.Tensor) -> dict[str, tf.Tensor]:
+        return self.detector.detect([decode(*level) for level in maps], sizes)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,6 +23,8 @@ class Batching(Protocol):
     @property
     def flip(self) -> bool: ...
     @property
+    def views(self) -> int: ...
+    @property
     def trunk_from(self) -> int | None: ...
 
 
@@ -40,18 +43,26 @@ class BatchOrder:
 
     def __getitem__(self, step: int) -> list[Example]:
         epoch, position = divmod(step, self.steps_per_epoch)
-        batch = []
-        for index in self._epoch(epoch)[position].tolist():
-            random = np.random.default_rng([self._seed, step, index])
-            # Alternating shows both sides equally often, even in a short run.
-            example = replace(self.examples[index], flip=self._recipe.flip and (epoch + index + self._seed) % 2 == 1)
-            batch.append(example.jittered(random) if self._recipe.trunk_from else example)
-        return batch
+        return [self._vary(index, epoch, step) for index in self._epoch(epoch)[position].tolist()]
 
     def first_showings(self, steps: int) -> list[Example]:
-        """What a frozen trunk sees in `steps` steps, by image. After two epochs nothing is new."""
-        first_steps = range(min(steps, (2 if self._recipe.flip else 1) * self.steps_per_epoch))
-        return sorted((example for step in first_steps for example in self[step]), key=lambda e: e.sample.name)
+        """What a frozen trunk sees in `steps` steps, by image. Nothing is new once each view has had its epoch."""
+        first_steps = range(min(steps, self._recipe.views * self.steps_per_epoch))
+        shown = {(e.sample.name, e.view, e.flip): e for step in first_steps for e in self[step]}
+        return sorted(shown.values(), key=lambda example: example.sample.name)
+
+    def _vary(self, index: int, epoch: int, step: int) -> Example:
+        # Taking turns shows all views equally often, even in a short run.
+        turn = (epoch + index + self._seed) % self._recipe.views
+        example = replace(self.examples[index], flip=self._recipe.flip and turn % 2 == 1)
+        if self._recipe.trunk_from:
+            return example.jittered(np.random.default_rng([self._seed, step, index]))
+        if turn < 2:
+            return example
+        # Drawn from the image alone, so that other runs find these views in the cache.
+        return example.jittered(
+            np.random.default_rng([turn, zlib.crc32(f"{example.sample.digest}{example.view}".encode())])
+        )
 
     def _shuffle(self, epoch: int) -> list[np.ndarray]:
         random, size = np.random.default_rng([self._seed, epoch]), self._recipe.batch_size

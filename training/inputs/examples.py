@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from model.config import InputSpec
+from model.config import InputSpec, Shape
 from model.errors import UserError
-from model.imaging import images, views
+from model.imaging import images, rendering, views
 from model.imaging.views import View
 from training.datasets.records import Kind, Sample
 
@@ -26,6 +26,7 @@ class Example:
     flip: bool = False
     least_visible: float = _WHOLE_ENOUGH
     least_side: float = 0  # in the picture's pixels: smaller objects are left to the tiles
+    exact: bool = False  # its cached maps come from the trunk in float32, as a score needs
 
     def targets(self) -> tuple[np.ndarray, np.ndarray]:
         """Boxes [G, 4] in the network's pixels, and labels [G]. A box that the view cuts is IGNORED."""
@@ -70,6 +71,20 @@ def training_examples(samples: Sequence[Sample], spec: InputSpec) -> list[Exampl
     shuffled = sorted(empty.values(), key=lambda e: zlib.crc32(f"{e.sample.digest}{e.view.crop}".encode()))
     dropped = {id(example) for example in shuffled[round(_EMPTY_TILES * full_tiles) :]}
     return [example for _, example in examples if id(example) not in dropped]
+
+
+def calibration_feeds(
+    root: Path, samples: Sequence[Sample], spec: InputSpec, count: int = 12
+) -> list[tuple[np.ndarray, list[Shape]]]:
+    """Network inputs that stand for the data: views of the images whose digests come first."""
+    feeds = []
+    chosen = sorted(samples, key=lambda sample: sample.digest)[:count]
+    for turn, sample in enumerate(chosen):
+        whole, *tiles = all_views(sample, spec)
+        busiest = max(tiles, key=lambda tile: len(tile.targets()[1]), default=whole)
+        view = (busiest if turn % 4 != 3 else whole).view
+        feeds.append((rendering.render(open_picture(root, sample, spec), view)[None], [view.size]))
+    return feeds
 
 
 def open_picture(root: Path, sample: Sample, spec: InputSpec) -> images.DecodedImage:

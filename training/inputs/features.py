@@ -3,41 +3,68 @@
 import hashlib
 import io
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple, Protocol
 
 import numpy as np
-import tensorflow as tf
+import zstandard
 
+from model import runtime
+from model.config import DetectorConfig, Shape
 from model.files import write_atomically
 from model.imaging import rendering, views
 from model.imaging.images import DecodedImage
-from model.network.detector import Detector
 from training.inputs.examples import Example, open_picture
 
 _SPARE_BYTES = 2 << 30  # left free for checkpoints and the export
+_COMPRESSED = 0.6  # of a byte for each value; most are zero
+
+
+class CodedMap(NamedTuple):
+    """A map in 8 bits: `codes * affine[0] + affine[1]`."""
+
+    codes: np.ndarray  # uint8 [H, W, C]
+    affine: np.ndarray  # float32 [2, C]
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "CodedMap":
+        cells = values.reshape(-1, values.shape[-1])
+        low = cells.min(0)
+        step = (cells.max(0) - low).clip(1e-12) / 255
+        codes = cells * (1 / step)
+        codes += 0.5 - low / step
+        return cls(codes.astype(np.uint8).reshape(values.shape), np.stack([step, low]))
+
+    def values(self) -> np.ndarray:
+        return np.asarray(self.codes * self.affine[0] + self.affine[1])
+
+
+class Extractor(Protocol):
+    def __call__(self, pixels: np.ndarray, sizes: Sequence[Shape], exact: bool) -> list[np.ndarray]:
+        """The maps of a batch. Unless `exact`, they may come from a trunk in int8."""
 
 
 class FeatureCache:
     """Keyed by the trunk's weights and the image's content, so it is never stale and runs can share it."""
 
-    def __init__(self, folder: Path, data: Path, frozen: Detector) -> None:
-        digest = hashlib.sha256(b"features 1")
-        for weight in frozen.trunk.weights:
-            digest.update(weight.numpy().tobytes())
-        self.folder, self._data = folder / digest.hexdigest()[:16], data
-        self._config, self._channels = frozen.config, frozen.trunk.channels
-        self._extract = tf.function(
-            lambda images, sizes: [tf.saturate_cast(level, tf.float16) for level in frozen.extract(images, sizes)],
-            autograph=False,
-        )
+    def __init__(
+        self, folder: Path, data: Path, config: DetectorConfig, state: Mapping[str, np.ndarray], extract: Extractor
+    ) -> None:
+        self._data, self._config, self._extract = data, config, extract
+        self._root = folder
+        trunk = _digest(state, "trunk.")
+        self._levels = [f"{trunk}/{{}}-{stride}" for stride in config.trunk_strides]
+        self._levels += [f"{trunk}/{{}}-{_digest(state, 'encoder.')[:8]}"] if config.encoder else []
+        self.folder = folder / trunk
 
     def missing(self, examples: Sequence[Example]) -> list[Example]:
         return [example for example in examples if not all(path.exists() for path in self._paths(example))]
 
-    def bytes_for(self, examples: Sequence[Example]) -> int:
-        per_pixel = sum(2 * c / s**2 for c, s in zip(self._channels, self._config.trunk_strides, strict=True))
+    def bytes_for(self, examples: Sequence[Example], channels: Sequence[int]) -> int:
+        per_pixel = sum(_COMPRESSED * c / s**2 for c, s in zip(channels, self._config.trunk_strides, strict=True))
         return round(per_pixel * sum(example.view.shape[0] * example.view.shape[1] for example in examples))
 
     def room(self) -> int:
@@ -49,34 +76,53 @@ class FeatureCache:
         return max(shutil.disk_usage(self.folder).free - _SPARE_BYTES, 0)
 
     def fill(self, examples: Sequence[Example], advance: Callable[[], None]) -> None:
-        for _, group in groupby(examples, lambda example: example.sample.digest):
+        def of_one_image(group: list[Example]) -> list[Example]:
             picture = None
             for example in group:
                 if self.missing([example]):  # another worker may have got there first
                     picture = picture or open_picture(self._data, example.sample, self._config.input)
                     self._compute(example, picture)
-                advance()
+            return group
 
-    def get(self, example: Example) -> list[np.ndarray]:
-        """float16 [H, W, C] for each trunk stride."""
+        groups = [list(group) for _, group in groupby(examples, lambda example: example.sample.digest)]
+        pool = ThreadPoolExecutor(runtime.usable_cores())
         try:
-            return [np.load(path) for path in self._paths(example)]
-        except (OSError, ValueError, EOFError):  # cleaned away, or cut short by a power failure
-            return self._compute(example, open_picture(self._data, example.sample, self._config.input))
+            for group in pool.map(of_one_image, groups):
+                for _ in group:
+                    advance()
+        finally:
+            pool.shutdown(cancel_futures=True)
 
-    def _compute(self, example: Example, picture: DecodedImage) -> list[np.ndarray]:
+    def get(self, example: Example, levels: slice = slice(None)) -> list[CodedMap]:
+        """One for each trunk stride, then the encoder's."""
+        try:
+            contents = [io.BytesIO(zstandard.decompress(path.read_bytes())) for path in self._paths(example)[levels]]
+            return [CodedMap(np.load(content), np.load(content)) for content in contents]
+        except (OSError, ValueError, EOFError, zstandard.ZstdError):  # cleaned away, or cut short by a power failure
+            return self._compute(example, open_picture(self._data, example.sample, self._config.input))[levels]
+
+    def _compute(self, example: Example, picture: DecodedImage) -> list[CodedMap]:
         pixels = rendering.render(picture, example.view, example.flip)
-        maps = [level.numpy()[0] for level in self._extract(pixels[None], np.array([example.view.size], np.int32))]
+        maps = [CodedMap.of(level[0]) for level in self._extract(pixels[None], [example.view.size], example.exact)]
         for path, level in zip(self._paths(example), maps, strict=True):
             path.parent.mkdir(parents=True, exist_ok=True)
             content = io.BytesIO()
-            np.save(content, level)
-            write_atomically(path, content.getvalue(), durable=False)
+            for part in level:
+                np.save(content, part)
+            write_atomically(path, zstandard.compress(content.getvalue(), 1), durable=False)
         return maps
 
     def _paths(self, example: Example) -> list[Path]:
         sample, view = example.sample, example.view
         scale = views.decoding_scale(self._config.input, sample.width, sample.height)
-        identity = f"{sample.digest} {[float(c) for c in view.crop]} {view.size} {view.shape} {example.flip} {scale}"
+        crop = [float(c) for c in view.crop]
+        identity = f"{sample.digest} {crop} {view.size} {view.shape} {example.flip} {scale} {example.exact}"
         key = hashlib.sha256(identity.encode()).hexdigest()
-        return [self.folder / key[:2] / f"{key[2:32]}-{stride}.npy" for stride in self._config.trunk_strides]
+        return [self._root / f"{level.format(f'{key[:2]}/{key[2:32]}')}.zst" for level in self._levels]
+
+
+def _digest(state: Mapping[str, np.ndarray], prefix: str) -> str:
+    digest = hashlib.sha256(b"features 2")
+    for name in sorted(name for name in state if name.startswith(prefix)):
+        digest.update(np.ascontiguousarray(state[name]).data)
+    return digest.hexdigest()[:16]

@@ -18,12 +18,17 @@ from training.inputs.examples import PADDING, Example
 class Batch(NamedTuple):
     """One replica's share of a global batch."""
 
-    inputs: tuple[tf.Tensor, ...]  # uint8 images [B, H, W, 3], or the trunk's maps in float16
+    inputs: tuple[tf.Tensor, ...]  # uint8 images [B, H, W, 3], or each cached map's codes and affine in turn
     image_sizes: tf.Tensor  # [B, 2]
     boxes: tf.Tensor  # [B, G, 4]
     labels: tf.Tensor  # [B, G]
     shares: tf.Tensor  # [B], of the global batch's loss; zero for a filler image
     rows: tf.Tensor  # [B], positions in the global batch
+
+
+def decode(codes: tf.Tensor, affine: tf.Tensor) -> tf.Tensor:
+    """A batch of cached maps, [B, H, W, C] and [B, 2, C], in float32."""
+    return tf.cast(codes, tf.float32) * affine[:, 0, None, None] + affine[:, 1, None, None]
 
 
 class InputStalledError(UserError):

@@ -1,39 +1,45 @@
 """From the user's choices and the data to everything that decides a run's result."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import numpy as np
+
+from model import labels
 from model.config import DetectorConfig
 from model.errors import UserError
 from model.files import sha256
-from model.presets import PRESETS
-from model.store.manifest import WEIGHTS, BadVersionError, Manifest, verify
-from training.datasets.records import Dataset
+from model.presets import DEFAULT, PRESETS
+from training.datasets.records import Dataset, Sample
 from training.inputs.batches import BatchOrder
-from training.inputs.examples import training_examples
+from training.inputs.examples import Example, training_examples
 from training.options import ModelOptions
+from training.planning import recipe as recipes
 from training.planning import sizing
-from training.planning.recipe import RECIPES, Recipe, default_epochs, for_dataset, unfrozen
+from training.planning.parent import Parent, find_parent
+from training.planning.recipe import Recipe
 
 
 @dataclass(frozen=True)
 class Plan:
     preset: str
     config: DetectorConfig
+    classes: list[str]  # the model's: the data's, and with --keep-classes the parent's before them
     recipe: Recipe
     order: BatchOrder
     steps: int
     seed: int
-    parent: Manifest | None  # the version of --init
-    start: str | None  # SHA-256 of the weights that the user supplied
+    parent: Parent | None
+    start: str | None  # SHA-256 of the parent's weights, or of the trunk that the user supplied
     notes: list[str]
 
     def settings(self, dataset: Dataset) -> dict[str, Any]:
         """What must be equal for a run to be resumed."""
         return {
             "data": dataset.fingerprint(),
-            "classes": dataset.classes,
+            "classes": self.classes,
             "preset": self.preset,
             "config": asdict(self.config),
             "recipe": asdict(self.recipe),
@@ -43,59 +49,96 @@ class Plan:
         }
 
 
-def make_plan(choices: ModelOptions, dataset: Dataset, replicas: int) -> Plan:
-    parent = _parent(choices)
-    preset = parent.provenance.preset if parent else choices.preset or "default"
+def make_plan(choices: ModelOptions, dataset: Dataset, replicas: int, format_1: bool = False) -> Plan:
+    """With `format_1`, the plan that a run folder of that format was made with: no default model, and two views."""
+    parent = None if format_1 and not choices.init else find_parent(choices)
+    preset = parent.model.provenance.preset if parent else choices.preset or "default"
+    config = _architecture(choices, preset, parent)
+    classes, samples = _classes(dataset, parent if choices.keep_classes else None)
+
+    anchors = tuple(choices.anchor_sizes) if choices.anchor_sizes else None
+    overrides = sizing.Overrides(choices.image_size, choices.stride, choices.tile, choices.tile_scale, anchors)
+    # A version that continues with its own classes keeps the geometry that it has learnt.
+    shares_classes = parent is not None and any(k is not None for k in labels.match(classes, parent.model.classes))
+    continues = choices.keep_classes or (choices.init is not None and shares_classes)
+    config, notes = sizing.fit_geometry(config, samples, overrides, adapt=config.is_light and not continues)
+    examples = training_examples(samples, config.input)
+
+    recipe = _recipe(choices, preset, config, classes, dataset, len(examples), replicas)
+    if not format_1 and not recipe.trunk_from:
+        recipe = replace(recipe, views=recipes.view_count(len(examples)))
+    config, sampling = sizing.fit_counts(config, recipe.sampling, examples)
+    recipe = replace(recipe, sampling=sampling)
+    order = BatchOrder(examples, recipe, choices.seed)
+    steps = choices.steps or order.steps_per_epoch * (
+        choices.epochs or recipe.epochs or _epochs(config, samples, examples)
+    )
+    notes.append(
+        f"Preset {preset}{' with the encoder' if config.encoder else ''}, RoI {config.head.pool} pool, "
+        f"{config.rpn.proposals} proposals, up to {config.head.detections} detections. "
+        f"{steps} steps of {recipe.batch_size} images: {steps / order.steps_per_epoch:.3g} epochs."
+    )
+    start = parent.digest if parent else sha256(choices.trunk_weights) if choices.trunk_weights else None
+    return Plan(preset, config, classes, recipe, order, steps, choices.seed, parent, start, notes)
+
+
+def _architecture(choices: ModelOptions, preset: str, parent: Parent | None) -> DetectorConfig:
     if PRESETS[preset].trunk is None and not (parent or choices.trunk_weights):
         raise UserError(
             f"The preset {preset} starts from a torchvision checkpoint. Run `python -m training.convert "
             f"{'coco-v2' if preset.endswith('v2') else 'coco'}`, then pass that version to --init."
         )
-    config = parent.config if parent else PRESETS[preset].config
-    if config.neck != "fused" and (choices.stride or choices.anchor_sizes):
+    config = parent.model.config if parent else PRESETS[preset].config
+    if parent is None and config == DEFAULT:  # from random weights, the plain neck and head learn sooner
+        config = DetectorConfig()
+    if not config.is_light and (choices.stride or choices.anchor_sizes):
         raise UserError(f"The preset {preset} has fixed strides and anchors. Leave out --stride and --anchor-sizes.")
-    if choices.roi_pool:
-        config = replace(config, head=replace(config.head, pool=choices.roi_pool))
+    if choices.encoder and not config.encoder:
+        raise UserError("The encoder comes with the default model, or with an --init that has it. Leave out --encoder.")
+    reshaping = choices.stride or choices.anchor_sizes or choices.roi_pool or choices.encoder is False
+    if choices.keep_classes and (reshaping or choices.unfreeze):
+        raise UserError(
+            "--keep-classes changes nothing that the old classes rely on. "
+            "Leave out --unfreeze, --stride, --anchor-sizes, --roi-pool and --no-encoder."
+        )
+    config = replace(config, encoder=config.encoder and choices.encoder is not False)
+    return replace(config, head=replace(config.head, pool=choices.roi_pool or config.head.pool))
 
-    samples = dataset.splits["train"]
-    anchors = tuple(choices.anchor_sizes) if choices.anchor_sizes else None
-    overrides = sizing.Overrides(choices.image_size, choices.stride, choices.tile, choices.tile_scale, anchors)
-    # A model that continues with its own classes keeps the geometry that it has learnt.
-    continues = parent is not None and set(dataset.classes) & set(parent.classes)
-    config, notes = sizing.fit_geometry(config, samples, overrides, adapt=config.neck == "fused" and not continues)
-    examples = training_examples(samples, config.input)
 
-    recipe = for_dataset(unfrozen(RECIPES[preset]) if choices.unfreeze else RECIPES[preset], len(examples))
-    config, sampling = sizing.fit_counts(config, recipe.sampling, examples)
+def _classes(dataset: Dataset, kept: Parent | None) -> tuple[list[str], list[Sample]]:
+    """The model's classes, and the training samples numbered by them."""
+    if kept is None:
+        return dataset.classes, dataset.splits["train"]
+    matches = labels.match(dataset.classes, kept.model.classes)
+    classes = kept.model.classes + [name for name, k in zip(dataset.classes, matches, strict=True) if k is None]
+    numbers = np.array(labels.match(dataset.classes, classes), np.int32)
+    return classes, [replace(sample, classes=numbers[sample.classes]) for sample in dataset.splits["train"]]
+
+
+def _recipe(
+    choices: ModelOptions,
+    preset: str,
+    config: DetectorConfig,
+    classes: list[str],
+    dataset: Dataset,
+    examples: int,
+    replicas: int,
+) -> Recipe:
+    recipe = recipes.FINE_TUNING if config.neck == "context" else recipes.RECIPES[preset]
+    if choices.keep_classes:
+        # A class that the data lists but never labels stays as it is.
+        labelled = {dataset.classes[k] for sample in dataset.splits["train"] for k in sample.classes.tolist()}
+        numbers = labels.match(sorted(labelled), classes)
+        recipe = recipes.adding_classes(recipe, tuple(k + 1 for k in numbers if k is not None))
+    recipe = recipes.for_dataset(recipes.unfrozen(recipe) if choices.unfreeze else recipe, examples)
     batch_size = choices.batch_size or math.ceil(recipe.batch_size / replicas) * replicas
     growth = (batch_size / recipe.batch_size) ** (1 if recipe.optimizer == "sgd" else 0.5)
     rate = recipe.learning_rate * growth if choices.learning_rate is None else choices.learning_rate
-    recipe = replace(recipe, sampling=sampling, batch_size=batch_size, learning_rate=rate, flip=not choices.no_flip)
-
-    order = BatchOrder(examples, recipe, choices.seed)
-    steps = choices.steps or order.steps_per_epoch * (choices.epochs or recipe.epochs or default_epochs(len(examples)))
-    notes.append(
-        f"Preset {preset}, RoI {config.head.pool} pool, {config.rpn.proposals} proposals, "
-        f"up to {config.head.detections} detections. {steps} steps of {batch_size} images: "
-        f"{steps / order.steps_per_epoch:.3g} epochs."
-    )
-    start = parent.files[WEIGHTS] if parent else sha256(choices.trunk_weights) if choices.trunk_weights else None
-    return Plan(preset, config, recipe, order, steps, choices.seed, parent, start, notes)
+    return replace(recipe, batch_size=batch_size, learning_rate=rate, flip=not choices.no_flip)
 
 
-def _parent(choices: ModelOptions) -> Manifest | None:
-    if choices.init is None:
-        return None
-    try:
-        parent = verify(choices.init)
-    except BadVersionError as error:
-        raise UserError(f"--init {choices.init}: {error}") from error
-    if WEIGHTS not in parent.files or parent.provenance.preset not in PRESETS:
-        raise UserError(f"--init {choices.init} cannot be trained further: it lacks {WEIGHTS} or a known preset.")
-    if choices.preset not in (None, parent.provenance.preset):
-        raise UserError(
-            f"--init {choices.init} is a {parent.provenance.preset} model, not {choices.preset}. Drop --preset."
-        )
-    if choices.trunk_weights:
-        raise UserError("--init brings its own trunk. Leave out --trunk-weights.")
-    return parent
+def _epochs(config: DetectorConfig, samples: Sequence[Sample], examples: Sequence[Example]) -> int:
+    if config.neck != "context":
+        return recipes.default_epochs(len(examples))
+    cost = config.input.short_side * config.input.long_side / (DEFAULT.input.short_side * DEFAULT.input.long_side)
+    return recipes.fine_tuning_epochs(len(samples), len(examples), max(cost, 1))

@@ -28,14 +28,16 @@ class Recipe:
     trunk_from: int | None = None  # the stride of the first trunk stage that trains; None: frozen
     trunk_rate: float = 1.0  # the trunk's share of the learning rate
     flip: bool = True
+    views: int = 2  # of each example, for a frozen trunk: plain, mirrored, then zoomed and cropped
+    only_classes: tuple[int, ...] = ()  # from 1. If any, only their columns of the head's last layers train
     sampling: Sampling = Sampling()
     epochs: int = 0  # 0: follow the dataset's size
 
-    def rate(self, step: int, steps: int) -> float:
+    def rate(self, step: float, steps: int) -> float:
         """For the update that follows `step` finished ones."""
         warmup = max(1, round(self.warmup * steps))
         if step < warmup:
-            return self.learning_rate * (step + 1) / warmup
+            return self.learning_rate * min(1, (step + 1) / warmup)
         if self.drops:
             return self.learning_rate * 0.1 ** sum(step >= drop * steps for drop in self.drops)
         return self.learning_rate * (0.01 + 0.99 * (1 + math.cos(math.pi * (step - warmup) / (steps - warmup))) / 2)
@@ -61,6 +63,15 @@ RECIPES = {
 }
 
 
+# For a neck and heads that start from the default model's.
+FINE_TUNING = Recipe(learning_rate=5e-4, sampling=Sampling(even=True, object_share=0.5, proposals=100, candidates=300))
+
+
+def adding_classes(recipe: Recipe, classes: tuple[int, ...]) -> Recipe:
+    """All that the classes share stays as it is, so the others cannot be forgotten."""
+    return Recipe(learning_rate=2e-3, weight_decay=0, only_classes=classes, sampling=recipe.sampling)
+
+
 def unfrozen(recipe: Recipe) -> Recipe:
     return recipe if recipe.trunk_from else replace(recipe, trunk_from=16, trunk_rate=0.02)
 
@@ -73,3 +84,17 @@ def for_dataset(recipe: Recipe, examples: int) -> Recipe:
 def default_epochs(examples: int) -> int:
     """More passes over less data: 60 over 20 images, 12 over 200, 8 over 4,000."""
     return min(max(round(12 * (200 / examples) ** 0.135), math.ceil(1200 / examples)), 100)
+
+
+def fine_tuning_epochs(photos: int, examples: int, cost: float) -> int:
+    """20 passes over 20 images, 8 over 200, 3 over 4,000. `cost` is a view's pixels, against the preset's.
+
+    Large views and tiles hold more objects each, so they get fewer passes, and the work grows slowly with the photos.
+    """
+    shown = min(58 * examples**0.63 / cost**0.5, 100 * max(photos, 450) ** 0.63 / cost)
+    return min(max(round(shown / examples), 1 if examples > photos else 2), 100)
+
+
+def view_count(examples: int) -> int:
+    """A small dataset gets zoomed and cropped views too, until it has about 600."""
+    return 2 * min(max(round(300 / examples), 1), 8)

@@ -7,6 +7,7 @@ import numpy as np
 
 from model.config import DetectorConfig, InputSpec, Tiling, round_up
 from model.imaging import views
+from model.presets import DEFAULT
 from training.datasets.records import Kind, Sample
 from training.inputs.examples import Example, all_views
 from training.planning.recipe import Sampling
@@ -81,6 +82,15 @@ def _anchor_sizes(examples: Sequence[Example]) -> tuple[float, ...]:
     return tuple(float(size) for size in np.geomspace(low / widen, high * widen, 4).round())
 
 
+def _by_level(sizes: tuple[float, ...] | None, stride: int) -> tuple[tuple[float, ...], ...]:
+    """Anchor sizes for each of the context neck's maps. The default model's span all that the input rules let in."""
+    fine, coarse = DEFAULT.rpn.anchor_sizes
+    if not sizes:
+        return (fine, coarse) if stride == 8 else ((fine[-1], *coarse),)
+    ordered, half = tuple(sorted(sizes)), (len(sizes) + 1) // 2
+    return (ordered[:half], ordered[-half:]) if stride == 8 else (ordered,)
+
+
 def fit_geometry(
     config: DetectorConfig, samples: Sequence[Sample], overrides: Overrides, adapt: bool
 ) -> tuple[DetectorConfig, list[str]]:
@@ -96,10 +106,15 @@ def fit_geometry(
     config = replace(config, input=spec)
     small = _small_side(samples, spec)
     examples = [example for sample in samples for example in all_views(sample, spec)]
-    if config.neck == "fused":
+    if config.is_light:
         stride = overrides.stride or ((8 if small < _NEEDS_STRIDE_8 else 16) if adapt else config.stride)
-        anchors = overrides.anchor_sizes or (_anchor_sizes(examples) if adapt else config.rpn.anchor_sizes[0])
-        config = replace(config, stride=stride, rpn=replace(config.rpn, anchor_sizes=(anchors,)))
+        if config.neck == "fused":
+            anchors = (overrides.anchor_sizes or (_anchor_sizes(examples) if adapt else config.rpn.anchor_sizes[0]),)
+            config = replace(config, stride=stride, rpn=replace(config.rpn, anchor_sizes=anchors))
+        elif stride != config.stride or overrides.anchor_sizes:
+            config = replace(
+                config, stride=stride, rpn=replace(config.rpn, anchor_sizes=_by_level(overrides.anchor_sizes, stride))
+            )
 
     pixels = sum(example.view.size[0] * example.view.size[1] for example in examples)
     plain = sum(np.prod(views.plan(replace(before.input, tiling=None), s.width, s.height)[0].size) for s in samples)
@@ -111,13 +126,14 @@ def fit_geometry(
         )
     if pixels != plain:
         notes.append(f"That takes about {pixels / plain:.1f} times the preset's time, in training and in serving.")
-    if config.neck == "fused":
+    if config.is_light:
         cost = (
             f"for objects under {_NEEDS_STRIDE_8} px; steps take about twice as long"
             if config.stride == 8
             else "the faster one"
         )
-        notes.append(f"Stride {config.stride} ({cost}). Anchors of {', '.join(f'{a:g}' for a in anchors)} px.")
+        sizes = ", ".join(f"{size:g}" for level in config.rpn.anchor_sizes for size in level)
+        notes.append(f"Stride {config.stride} ({cost}). Anchors of {sizes} px.")
     return config, notes
 
 
@@ -129,9 +145,9 @@ def fit_counts(
     most, usual = max(counts), float(np.percentile(counts, 90))
     proposals = max(config.rpn.proposals, round_up(max(2 * most, min(15 * usual, 250 + 2 * usual)), 50))
     detections = max(config.head.detections, round_up(1.5 * most, 50))
-    rpn = replace(
-        config.rpn, proposals=proposals, candidates=max(config.rpn.candidates, min(6 * proposals, 6000), proposals)
-    )
+    depth = 3 if config.neck == "context" else 6  # an RPN that starts trained needs fewer candidates for each proposal
+    candidates = max(config.rpn.candidates, min(depth * proposals, 6000), proposals)
+    rpn = replace(config.rpn, proposals=proposals, candidates=candidates)
     head = replace(
         config.head, detections=detections, candidates=max(config.head.candidates, min(3 * proposals, 6000), detections)
     )
@@ -140,5 +156,5 @@ def fit_counts(
         anchors=max(sampling.anchors, min(round_up(2 * usual), 1024)),
         regions=max(sampling.regions, min(round_up(4 * usual), 512)),
         proposals=max(sampling.proposals, proposals),
-        candidates=max(sampling.candidates, min(4 * proposals, 2000), proposals),
+        candidates=max(sampling.candidates, min(min(depth, 4) * proposals, 2000), proposals),
     )

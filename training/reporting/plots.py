@@ -46,7 +46,7 @@ def precision_recall(scores: Scores) -> bytes:
     axes = figure.add_subplot(xlabel="recall", ylabel="precision at IoU 0.5", xlim=(0, 1), ylim=(0, 1.02))
     axes.set_prop_cycle(color=[matplotlib.colormaps["tab20"]((2 * n) % 20 + n // 10) for n in range(20)])
     scored = {name: score for name, score in scores.classes.items() if score.ap50 is not None}
-    lines = [axes.plot(np.linspace(0, 1, 101), score.precision)[0] for score in scored.values()]
+    lines = [axes.plot(np.linspace(0, 1, 101), score.curve)[0] for score in scored.values()]
     if 0 < len(lines) <= _NAMED_CURVES:
         axes.legend(lines, [printable(name) for name in scored], loc="upper left", bbox_to_anchor=(1, 1), fontsize=8)
     return _png(figure)

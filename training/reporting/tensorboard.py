@@ -39,7 +39,7 @@ class Board:
                     tf.summary.scalar(f"val_ap50/{name}", score.ap50)
             for index, (sample, found) in enumerate(zip(validator.samples[:_SAMPLES], results, strict=False)):
                 marks = drawing.marks(found.select(found.scores >= scores.threshold), classes)
-                drawn = drawing.draw(open_picture(validator.data, sample, spec), marks, longest_side=512)
+                drawn = drawing.draw(open_picture(validator.dataset.root, sample, spec), marks, longest_side=512)
                 tf.summary.image(f"predictions/{index}", np.asarray(drawn)[None])
 
     def weights(self, step: int, trained: Mapping[str, np.ndarray], validator: Validator) -> None:
@@ -57,7 +57,7 @@ class Board:
             if "activations" in self._extras:
                 sample, spec = validator.samples[0], detector.config.input
                 view = views.plan(spec, sample.width, sample.height)[0]
-                pixels = rendering.render(open_picture(validator.data, sample, spec), view)[None]
+                pixels = rendering.render(open_picture(validator.dataset.root, sample, spec), view)[None]
                 features = detector.extract(tf.constant(pixels), tf.constant([view.size]))
                 for part, maps in (("trunk", features), ("neck", detector.neck(features))):
                     for index, level in enumerate(maps):

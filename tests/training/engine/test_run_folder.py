@@ -3,11 +3,10 @@ import pytest
 
 from model.errors import UserError
 from training.engine.checkpoint import Checkpoint, Progress
-from training.engine.initial_weights import inherit
 from training.engine.run_folder import RunFolder
 
-SETTINGS = {"data": "abc", "recipe": {"learning_rate": 0.1}}
-CHECKPOINT = Checkpoint(Progress(step=5), {"weights/a": np.ones(3)}).to_bytes()
+SETTINGS = {"data": "abc", "recipe": {"learning_rate": 0.1}, "steps": 5}
+CHECKPOINT = Checkpoint(Progress(step=5, ended="all steps are done"), {"weights/a": np.ones(3)}).to_bytes()
 
 
 @pytest.fixture
@@ -28,9 +27,10 @@ def test_the_same_settings_resume_even_with_one_that_a_later_release_added(folde
     [
         ({"data": "abd"}, None, "the data has changed"),
         ({"recipe": {"learning_rate": 0.2}}, None, "settings differ: learning_rate"),
+        ({"steps": 4}, None, "settings differ: steps"),
         ({}, lambda folder: folder.finish("published"), "has finished"),
         ({}, lambda folder: folder.checkpoint.write_bytes(CHECKPOINT[:-4]), "damaged"),
-        ({}, lambda f: f.checkpoint.write_bytes(CHECKPOINT.replace(b'format":"1', b'format":"2')), "newer release"),
+        ({}, lambda f: f.checkpoint.write_bytes(CHECKPOINT.replace(b'format":"2', b'format":"3')), "newer release"),
     ],
 )
 def test_otherwise_it_starts_afresh_says_why_and_keeps_the_results(folder, capsys, changes, act, reason):
@@ -41,13 +41,13 @@ def test_otherwise_it_starts_afresh_says_why_and_keeps_the_results(folder, capsy
     assert (folder.path / "previous/1/metrics.csv").read_text() == "results"
 
 
+def test_more_steps_take_an_unpublished_run_further(folder):
+    assert Checkpoint.from_bytes(folder.begin(SETTINGS)).progress.ended
+    for _ in range(2):
+        progress = Checkpoint.from_bytes(folder.begin(SETTINGS | {"steps": 9})).progress
+        assert (progress.step, progress.ended, folder.settings()["steps"]) == (5, None, 9)
+
+
 def test_two_runs_cannot_share_a_folder(folder):
     with folder.locked(), pytest.raises(UserError, match="Another run"), RunFolder(folder.path).locked():
         pass
-
-
-def test_init_keeps_the_rows_of_classes_whose_names_match():
-    parent = {"head.classifier.bias": np.array([9.0, 1, 2]), "head.regression.bias": np.repeat([9.0, 1, 2], 4)}
-    fresh = {"head.classifier.bias": np.zeros(4), "head.regression.bias": np.zeros(16)}
-    state = inherit(fresh, parent, ["new", "dog", "cat"], ["cat", "dog"])
-    assert state["head.classifier.bias"].tolist() == state["head.regression.bias"][::4].tolist() == [9, 0, 2, 1]

@@ -10,6 +10,7 @@ import tensorflow as tf
 from model.network.detector import Detector
 from tests.support import tiny
 from tests.support.graphs import host_only_ops
+from training.engine.losses import class_loss
 from training.engine.step import Batch, TrainingStep
 from training.engine.targets import Truth, match, sample
 from training.inputs.examples import IGNORED
@@ -19,9 +20,9 @@ RECIPE = Recipe(batch_size=2, trunk_from=32, sampling=Sampling(64, 16, proposals
 STEP = tf.constant(0, tf.int64)
 
 
-def make_step(xla=False, pool="align", recipe=RECIPE):
+def make_step(xla=False, pool="align", recipe=RECIPE, config=tiny.CONFIG):
     keras.utils.set_random_seed(0)
-    detector = Detector(replace(tiny.CONFIG, head=replace(tiny.CONFIG.head, pool=pool)), 2)
+    detector = Detector(replace(config, head=replace(config.head, pool=pool)), 2)
     detector.trunk.train_from(recipe.trunk_from)
     return TrainingStep(detector, recipe, tf.distribute.get_strategy(), 0, xla)
 
@@ -103,7 +104,7 @@ def test_the_step_is_traced_once_for_each_padded_shape_and_lowers_the_loss():
 
 
 @pytest.mark.parametrize("pool", ["max", "align"])
-def test_the_gradients_compile_under_xla_and_would_not_leave_the_gpu(pool):
+def test_the_gradients_compile_under_xla(pool):
     # XLA draws other random numbers, so every anchor and region is sampled.
     everything = Sampling(300, 64, 0.5, proposals=30, candidates=60, even=True)
     step, batch = make_step(True, pool, replace(RECIPE, sampling=everything)), make_batch()
@@ -111,8 +112,31 @@ def test_the_gradients_compile_under_xla_and_would_not_leave_the_gpu(pool):
     np.testing.assert_allclose(compiled[0], plain[0], rtol=1e-4)
     difference = [ours - theirs for ours, theirs in zip(compiled[1], plain[1], strict=True)]
     assert tf.linalg.global_norm(difference) < 1e-3 * tf.linalg.global_norm(plain[1])
-    if tf.test.is_built_with_cuda():
-        assert host_only_ops(step.graph.get_concrete_function(batch, STEP, tf.constant(0.1))) == set()
+
+
+@pytest.mark.skipif(not tf.test.is_built_with_cuda(), reason="this build registers no GPU kernels")
+@pytest.mark.parametrize(("pool", "config"), [("max", tiny.CONFIG), ("align", tiny.CASCADE)], ids=["max", "cascade"])
+def test_every_op_of_the_step_has_a_gpu_kernel(pool, config):
+    # Without XLA, whose compiled function would hide the gradients' ops from the check.
+    step = make_step(False, pool, config=config)
+    function = step.graph.get_concrete_function(make_batch(), STEP, tf.constant(0.1))
+    assert {"Conv2DBackpropFilter", "ResourceApplyAdam"} < {op.type for op in function.graph.get_operations()}
+    assert host_only_ops(function) == set()
+
+
+def test_the_cascade_trains_every_layer_and_lowers_its_losses():
+    step = make_step(True, recipe=replace(RECIPE, trunk_from=None), config=tiny.CASCADE)
+    losses = np.array([step(make_batch(), n, 2e-3).losses for n in range(25)])
+    assert (losses[-3:].mean(0) < losses[:3].mean(0))[[0, 2]].all()
+    for name, momentum in zip(step.optimizer.names, step.optimizer.slots["momentum"], strict=True):
+        assert np.abs(momentum).max() > 0, name
+
+
+def test_an_unlabelled_old_class_is_not_learnt_as_background():
+    logits, background = tf.constant([[[0.0, 9.0, 0.0]]]), tf.constant([[0]])
+    assert class_loss(logits, background, only_classes=())[0, 0] == pytest.approx(9, abs=1e-3)
+    assert class_loss(logits, background, only_classes=(2,))[0, 0] == pytest.approx(0, abs=1e-3)
+    assert class_loss(logits, background, only_classes=(1,))[0, 0] == pytest.approx(9 - np.log(2), abs=1e-3)
 
 
 def test_mixed_precision_keeps_float32_weights_and_nearly_the_same_losses(step):

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from tests.support.samples import found, grid, sample
@@ -18,8 +19,8 @@ def test_average_precision_and_the_best_threshold_by_hand():
 def test_a_class_that_cannot_be_scored_is_shown_as_such(capsys):
     score([sample([A])], [found([], [])], ["cat", "dog"]).show()
     rows = [line.split() for line in capsys.readouterr().out.splitlines()]
-    assert ["cat", "1", "0.000", "0.000"] in rows
-    assert ["dog", "0", "n/a", "n/a"] in rows
+    assert ["cat", "1", "0.000", "0.000", "0.500", "n/a", "0.000"] in rows
+    assert ["dog", "0", "n/a", "n/a", "0.500", "n/a", "n/a"] in rows
 
 
 @pytest.mark.parametrize("extra", [[], [B, (110, 110, 130, 130), (150, 150, 170, 170)]], ids=["missed", "found"])
@@ -45,3 +46,34 @@ def test_classes_are_matched_by_name():
         1,
         0,
     ]
+
+
+def test_cocos_and_vocs_spellings_match_unless_both_are_in_use():
+    def numbers(theirs, ours):
+        return relabel(found([A, B], [1, 1], [0, 1]), theirs, ours).classes.tolist()
+
+    assert numbers(["sofa", "tv"], ["tvmonitor", "couch"]) == [1, 0]
+    assert numbers(["sofa", "couch"], ["x", "couch"]) == [1]
+
+
+def timid(count):
+    """Two classes with `count` objects each. The second is found with low scores, among false alarms of the first."""
+    boxes = grid(6 * count, 10, 20, 12)
+    labelled = sample(boxes[: 2 * count], [0] * count + [1] * count)
+    confidences, classes = (
+        np.repeat([0.9, 0.2, 0.4], [count, count, 4 * count]),
+        np.repeat([0, 1, 0], [count, count, 4 * count]),
+    )
+    return score([labelled], [found(boxes, confidences, classes.tolist())], ["bold", "timid"])
+
+
+def test_a_class_with_enough_boxes_gets_its_own_threshold():
+    bold, other = timid(10).classes.values()
+    assert [(s.threshold, s.precision, s.recall) for s in (bold, other)] == [(0.65, 1, 1), (0.1, 1, 1)]
+
+
+def test_a_silent_class_is_named(capsys):
+    scores = timid(9)
+    scores.show()
+    assert (scores.silent, scores.classes["timid"].recall) == (["timid"], 0)
+    assert "never detected at the threshold that is served: timid" in capsys.readouterr().out

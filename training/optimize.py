@@ -1,0 +1,47 @@
+"""Internal: the work of `store optimize`, which writes a stored version again with ONNX graphs."""
+
+import argparse
+from pathlib import Path
+
+from model import labels, runtime
+from model.errors import UserError, run_command
+from model.export import weights
+from model.imaging import images
+from model.store.manifest import SELF_TEST_IMAGE, verify
+from training import options
+from training.datasets.arguments import add_data_arguments, dataset_from
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m training.optimize", description="Copy a version, with ONNX graphs.")
+    parser.add_argument("version", type=Path, metavar="VERSION_DIR")
+    parser.add_argument("out", type=Path, metavar="OUT_DIR")
+    add_data_arguments(parser, required=False)
+    arguments = parser.parse_args()
+    options.require_train_extra()
+    runtime.prepare()
+    manifest = verify(arguments.version)
+    state, spec, classes = weights.read(arguments.version, manifest), manifest.config.input, manifest.classes
+    dataset = dataset_from(arguments) if arguments.data else None
+    if dataset and all(index is None for index in labels.match(dataset.classes, classes)):
+        raise UserError(f"The model knows none of the classes of {arguments.data}, so that cannot score it.")
+
+    from model.export.version import Draft
+    from training.console import say
+    from training.evaluation import int8_trial, stored_version
+
+    example = images.decode((arguments.version / SELF_TEST_IMAGE).read_bytes())
+    draft = Draft(state, manifest.config, len(classes), example, arguments.out, warn=say)
+    if (exact := draft.float32()) is None:
+        raise UserError("A copy without an ONNX graph would be no faster.")
+    if dataset:
+        samples = dataset.splits.get("val") or next(iter(dataset.splits.values()))
+        results = stored_version.predict(exact, spec, classes, dataset, samples, "Scoring in float32")
+        record, _ = int8_trial.on_labels(draft, spec, classes, dataset, samples, results)
+    else:
+        record = int8_trial.on_one_image(draft, spec, example, manifest.threshold)
+    draft.seal(manifest, record)
+
+
+if __name__ == "__main__":
+    run_command(main)

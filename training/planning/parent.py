@@ -1,0 +1,49 @@
+"""The trained model that a run starts from: the version of --init, the default model, or none."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from model import bundled
+from model.errors import UserError
+from model.export import weights
+from model.files import sha256
+from model.presets import DETR_TRUNK, PRESETS
+from model.store.locate import locate
+from model.store.manifest import Description, Manifest
+from training.options import ModelOptions
+
+
+@dataclass(frozen=True)
+class Parent:
+    model: Description
+    digest: str  # SHA-256 of its weights' file
+    stored: tuple[Path, Manifest] | None = None  # None for the default model's bundled layers
+
+
+def find_parent(choices: ModelOptions) -> Parent | None:
+    if choices.init:
+        return _stored(choices.init, choices)
+    # The default model's layers have learnt to read one trunk.
+    if choices.preset in (None, "default") and not (
+        choices.trunk_weights and sha256(choices.trunk_weights) != DETR_TRUNK.sha256
+    ):
+        return Parent(Description.model_validate_json(bundled.DESCRIPTION.read_bytes()), sha256(bundled.HEADS))
+    if choices.keep_classes:
+        raise UserError("--keep-classes needs a model that has classes. Name one with --init.")
+    return None
+
+
+def _stored(init: Path, choices: ModelOptions) -> Parent:
+    try:
+        folder, manifest = locate(init)
+        digest = manifest.files[weights.file_of(manifest)]
+    except UserError as error:
+        raise UserError(f"--init: {error}") from error
+    preset = manifest.provenance.preset
+    if preset not in PRESETS:
+        raise UserError(f"--init {init} cannot be trained further: its preset {preset} is not known.")
+    if choices.preset not in (None, preset):
+        raise UserError(f"--init {init} is a {preset} model, not {choices.preset}. Drop --preset.")
+    if choices.trunk_weights:
+        raise UserError("--init brings its own trunk. Leave out --trunk-weights.")
+    return Parent(manifest, digest, (folder, manifest))

@@ -1,0 +1,1 @@
+"""The stages of a run, which `training.job` calls in order."""

@@ -1,0 +1,42 @@
+"""Filling the feature cache, where the trunk is frozen and its maps fit on the disk."""
+
+from dataclasses import replace
+
+from model.network.detector import Detector
+from training.console import Bar, say
+from training.inputs.examples import all_views, calibration_feeds
+from training.inputs.extractors import Extractors
+from training.inputs.features import FeatureCache
+from training.planning.plan import Plan
+from training.stages.context import Context
+
+
+def fill(context: Context, plan: Plan, frozen: Detector) -> FeatureCache | None:
+    machine, cluster, root, spec = context.machine, context.cluster, context.dataset.root, plan.config.input
+    if plan.recipe.trunk_from or machine.no_cache:
+        return None
+    extract = Extractors(
+        frozen, lambda: calibration_feeds(root, context.dataset.splits["train"], spec), not cluster.on_gpu
+    )
+    cache = FeatureCache(machine.cache_dir, root, plan.config, frozen.state(), extract)
+    validation = context.validation if cluster.is_chief else []
+    scored = cache.missing([replace(view, exact=True) for sample in validation for view in all_views(sample, spec)])
+    shown = cache.missing(plan.order.first_showings(plan.steps))
+    needed, room = cache.bytes_for(shown + scored, frozen.trunk.channels), cache.room()
+    if needed > room:
+        say(
+            f"The trunk's features need {needed / 1e9:.1f} GB, but {machine.cache_dir} has room for "
+            f"{room / 1e9:.1f}. They are computed on the fly instead, which is slower; see --cache-dir."
+        )
+    if cluster.anyone(needed > room)[0]:
+        return None
+    # Workers start at different places, so that they split the work if they share the folder.
+    turn = len(shown) * cluster.index // cluster.workers
+    # Under a time limit a view is cached when a step first needs it: the run may never get to the others.
+    missing = scored if context.deadline else shown[turn:] + shown[:turn] + scored
+    if missing:
+        say(f"Caching the trunk's features: about {needed / 1e9:.1f} GB in {machine.cache_dir}.")
+        with Bar("Features", len(missing)) as bar:
+            cache.fill(missing, bar.advance)
+        extract.release()
+    return cache
