@@ -1,0 +1,66 @@
+"""From the student's weights to the files of `model/bundled`, scored in the product on the held-out slices."""
+
+import tempfile
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from model import bundled
+from model.errors import UserError
+from model.export import calibration
+from model.export.version import Draft
+from model.imaging import images
+from model.presets import DEFAULT
+from model.store.manifest import Description, Provenance
+from recipes.default_model.photos import VOC_CLASSES, Photos
+from training.console import say
+from training.datasets.records import Dataset
+from training.evaluation import int8_trial, stored_version
+from training.evaluation.scores import score
+from training.inputs.examples import calibration_feeds
+
+
+def write(photos: Photos, data: Path, work: Path) -> None:
+    heads = {name: v.astype(np.float16) for name, v in safetensors.numpy.load_file(work / "heads.safetensors").items()}
+    state = safetensors.numpy.load_file(work / "frozen.safetensors") | heads
+    dataset, voc, coco = (
+        Dataset(data, "", photos.classes, {}, []),
+        photos.held_out["voc2007"],
+        photos.held_out["coco80"],
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        draft = Draft(state, DEFAULT, len(photos.classes), images.decode(bundled.PHOTO.read_bytes()), Path(folder))
+        # The photos that calibrated the cached features, so that the trunk is served as the student saw it.
+        rounded, exact = (
+            draft.add_int8(calibration_feeds(data, photos.train["coco80"], DEFAULT.input, 32)),
+            draft.float32(),
+        )
+        if rounded is None or exact is None:
+            raise UserError("The model could not be converted.")
+        scores = []
+        for name, backend in (("float32", exact), ("int8", rounded)):
+            found = stored_version.predict(backend, DEFAULT.input, photos.classes, dataset, voc + coco, name)
+            found[: len(voc)] = [each.select(each.classes < VOC_CLASSES) for each in found[: len(voc)]]
+            for source, samples, part in (("voc2007", voc, found[: len(voc)]), ("coco80", coco, found[len(voc) :])):
+                result = score(samples, part, photos.classes)
+                say(f"{name}, {source}: {result.map50:.3f} / {result.map:.3f}, threshold {result.threshold:.2f}")
+            scores.append(score(voc + coco, found, photos.classes))
+    kept, record = int8_trial.judge(*scores)
+    if not kept:
+        raise UserError(record.verdict)
+
+    provenance = {"origin": "bundled", "preset": "default", "data": ", ".join(photos.train)}
+    description = Description(
+        classes=photos.classes,
+        config=DEFAULT,
+        threshold=round(scores[1].threshold, 2),
+        metrics={"map50": scores[1].map50, "map": scores[1].map, "split": "held out of train"},
+        provenance=Provenance.model_validate(provenance | {"created": datetime.now(UTC).isoformat(timespec="seconds")}),
+    )
+    bundled.HEADS.write_bytes(safetensors.numpy.save(heads))
+    bundled.DESCRIPTION.write_text(description.model_dump_json(indent=1) + "\n")
+    bundled.INT8_RECORD.write_text(record.model_dump_json(indent=1, exclude={"self_test"}) + "\n")
+    calibration.save(draft.calibration, bundled.CALIBRATION)
+    say(f"{record.verdict}\nWrote {bundled.HEADS.parent}.")
