@@ -88,18 +88,22 @@ def run(device: str) -> None:
             measures = [_ours(ours, boxes, backward, xla) for xla in (True, False)]
             compiled, plain, peer = interleaved(_ROUNDS, *measures, _theirs(theirs, boxes, backward, peer_device))
             work = f"RoI {name}{', forward and backward' if backward else ''}"
-            report(f"{work}, XLA, beside torchvision, ms", compiled, peer, peer.median / compiled.median, least=goal)
-            report(f"{work}, without XLA", plain, peer, peer.median / plain.median)
+            report(f"{work}, XLA, ms", compiled, "torchvision", peer, goal)
+            report(f"{work}, without XLA, ms", plain, "torchvision", peer)
     nested = _timed(_nested_map_fn, _FEATURES, boxes[None], xla=False)
     compiled, slow = interleaved(5, _ours(roi_max_pool, boxes, False, True), nested)
-    report("RoI max pool, XLA, beside nested `tf.map_fn`, ms", compiled, slow, slow.median / compiled.median, least=20)
+    report("RoI max pool, XLA, ms", compiled, "Nested `tf.map_fn`", slow, 20)
 
     def nms(features: tf.Tensor, candidates: tf.Tensor) -> tf.Tensor:
-        return survivors(candidates, tf.ones(candidates.shape[:2], tf.bool), 0.7)
+        return survivors(candidates, tf.ones(candidates.shape[:2], tf.bool), 0.7, limit=300)
 
-    growing: dict[str, Callable[..., Any]] = {"RoI max pool": roi_max_pool, "RoI align": roi_align, "NMS": nms}
+    growing: dict[str, Callable[..., Any]] = {
+        "RoI max pool": roi_max_pool,
+        "RoI align": roi_align,
+        "NMS that keeps 300": nms,
+    }
     for name, function in growing.items():
         many, few = interleaved(
             5, *(_timed(function, _FEATURES, _boxes(count)[None], xla=True) for count in (3000, 300))
         )
-        report(f"{name}, XLA, 3,000 boxes beside 300, ms", many, few, many.median / few.median)
+        report(f"{name}, XLA, 3,000 boxes, ms", many, "300 boxes", few)

@@ -72,5 +72,5 @@ def run(data: Path, device: str) -> None:
         return
     theirs, reached = _theirs(data, device, _GOAL * ours)
     outcome = f"which {'reached' if reached >= _TARGET else 'was stopped at'} {reached:.3f}"
-    what = f"Minutes to mAP@0.5 {_TARGET} on {data.name}, beside torchvision, {outcome}"
-    report(what, Samples([ours]), Samples([theirs]), theirs / ours, least=_GOAL)
+    what = f"Minutes to mAP@0.5 {_TARGET} on {data.name}"
+    report(what, Samples([ours]), f"torchvision, {outcome}", Samples([theirs]), _GOAL)

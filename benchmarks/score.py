@@ -6,6 +6,7 @@ from pathlib import Path
 import httpx2
 import numpy as np
 
+from model import labels
 from model.imaging.detections import Detections
 from training.datasets.load import load
 from training.datasets.records import Dataset
@@ -17,11 +18,10 @@ def through_detect(url: str, dataset: Dataset, split: str, threshold: float = 0)
     with httpx2.Client(base_url=url, timeout=600, trust_env=False) as client:
         for sample in dataset.splits[split]:
             reply = client.post(f"/detect?threshold={threshold}", content=(dataset.root / sample.name).read_bytes())
-            found = [
-                d for d in reply.raise_for_status().json()["results"][0]["detections"] if d["label"] in dataset.classes
-            ]
+            detections = reply.raise_for_status().json()["results"][0]["detections"]
+            found = [d for d in detections if labels.find(d["label"], dataset.classes) is not None]
             boxes = np.array([list(d["box"].values()) for d in found]).reshape(-1, 4)
-            classes = np.array([dataset.classes.index(d["label"]) for d in found], int)
+            classes = np.array([labels.find(d["label"], dataset.classes) for d in found], int)
             results.append(Detections(boxes, np.array([d["score"] for d in found]), classes))
     return score(dataset.splits[split], results, dataset.classes)
 

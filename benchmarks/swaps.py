@@ -19,7 +19,7 @@ def run(version: Path, device: str, count: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         store = Store(Path(scratch))
         store.publish(version)
-        with service(store.root, device) as server:
+        with service(Path(scratch), device) as server:
             rate = server.images_per_second(body, 8, 24) / 2
             calm, swapping, delays = [], [], []
             resident, peak = [sum(server.resident_mib())], [0.0]
@@ -34,11 +34,11 @@ def run(version: Path, device: str, count: int) -> None:
             resident.append(sum(server.resident_mib()))
 
     during, without = (Samples([float(np.percentile(times, 99))]) for times in (swapping, calm))
-    what = f"p99 at half load, during {count} swaps ({len(swapping)} requests) beside between them ({len(calm)}), ms"
-    report(what, during, without, during.median / without.median, most=2.5)
+    what = f"p99 at half load, during {count} swaps ({len(swapping)} requests), ms"
+    report(what, during, f"Between them ({len(calm)})", without, 1 / 2.5)
     state("Published to live, s", Samples(delays))
     before, after = (Samples([value]) for value in resident)
-    report("Resident after the swaps beside before, MiB", after, before, after.median / before.median, most=1.1)
+    report("Resident after the swaps, MiB", after, "Before them", before, 1 / 1.1)
     state("Resident at its peak, with two workers, MiB", Samples(peak))
 
 

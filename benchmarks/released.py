@@ -1,0 +1,52 @@
+"""The service in turns with that of commit 00118e8: with that commit's default model, and with today's."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import tarfile
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from io import BytesIO
+from pathlib import Path
+from unittest import mock
+
+from benchmarks.server import photo, service
+from benchmarks.timing import interleaved, report, state
+
+COMMIT = "00118e8"
+
+
+def unpack(folder: Path) -> Path:
+    archive = subprocess.check_output(["git", "archive", COMMIT], cwd=Path(__file__).parents[1])
+    with tarfile.open(fileobj=BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
+    return folder
+
+
+@contextlib.contextmanager
+def inside(tree: Path) -> Iterator[None]:
+    """Processes that are started now run that tree's code."""
+    with contextlib.chdir(tree), mock.patch.dict(os.environ, PYTHONPATH=str(tree)):
+        yield
+
+
+def run(version: Path, device: str) -> None:
+    body, python = photo(500, 375), partial(subprocess.run, check=True, stdout=subprocess.DEVNULL)
+    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
+        old_store, copy_store = Path(scratch, "old"), Path(scratch, "copy")
+        with inside(unpack(Path(scratch, "tree"))):
+            python([sys.executable, "-m", "model.bundled", old_store / "1"])
+            old = stack.enter_context(service(old_store, device))
+        python([sys.executable, "-m", "training.optimize", old_store / "1", copy_store / "1"])
+        ours = {
+            f"the weights of {COMMIT}": stack.enter_context(service(copy_store, device)),
+            "the default model": stack.enter_context(service(version.parent, device)),
+        }
+        measures = [partial(server.images_per_second, body, 8, 48) for server in ours.values()]
+        then, *now = interleaved(4, partial(old.images_per_second, body, 8, 16), *measures)
+        for (name, server), rate, goal in zip(ours.items(), now, (2.5, 2.2), strict=True):
+            report(f"`/detect`, 8 clients, {name}, images/s", rate, COMMIT, then, goal, rate=True)
+            state("Resident then: web process, worker, MiB", ", ".join(f"{m:.0f}" for m in server.resident_mib()))
+        state(f"The same for {COMMIT}, MiB", ", ".join(f"{m:.0f}" for m in old.resident_mib()))
