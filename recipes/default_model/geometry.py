@@ -79,7 +79,7 @@ def propose(
     boxes, scores = [], []
     for level, (logits, deltas) in enumerate(levels):
         best, index = logits.topk(candidates)
-        found = clip(decode(take(deltas, index).float(), anchors(level, *maps[level].shape[1:3])[index]), sizes)
+        found = clip(decode(take(deltas, index), anchors(level, *maps[level].shape[1:3])[index]), sizes)
         planar = found.permute(2, 0, 1).contiguous().permute(1, 2, 0)  # each coordinate in a run of its own
         rivals = iou(planar[:, :, None], planar[:, None]) > _RPN.nms_iou
         boxes.append(found)
@@ -98,14 +98,14 @@ class _Sample(torch.autograd.Function):
     @staticmethod
     def forward(context: torch.autograd.function.FunctionCtx, cells: Tensor, index: Tensor, weights: Tensor) -> Tensor:
         context.save_for_backward(cells, index, weights)
-        return functional.embedding_bag(index, cells, per_sample_weights=weights.to(cells.dtype), mode="sum")
+        return functional.embedding_bag(index, cells, per_sample_weights=weights, mode="sum")
 
     @staticmethod
     def backward(context: torch.autograd.function.FunctionCtx, upstream: Tensor) -> tuple[Tensor, None, None]:
         cells, index, weights = context.saved_tensors
         order = index.flatten().argsort()
         starts = torch.searchsorted(index.flatten()[order], torch.arange(len(cells)))
-        shares = weights.flatten()[order].to(upstream.dtype)
+        shares = weights.flatten()[order]
         return functional.embedding_bag(order // 4, upstream, starts, mode="sum", per_sample_weights=shares), None, None
 
 
@@ -132,4 +132,4 @@ def box_means(level: Tensor, boxes: Tensor) -> Tensor:
             torch.minimum(boxes[..., axis + 2, None], edges + 1) - torch.maximum(boxes[..., axis, None], edges)
         ).relu()
         shares.append(covered / covered.sum(-1, keepdim=True).clamp(min=1e-6))
-    return (shares[0][..., None] * shares[1][:, :, None]).flatten(2).to(level.dtype) @ level.flatten(1, 2)
+    return (shares[0][..., None] * shares[1][:, :, None]).flatten(2) @ level.flatten(1, 2)

@@ -16,7 +16,7 @@ from training.inputs.examples import Example, all_views
 
 VOC_CLASSES = 20
 _HELD_OUT = {"voc2007": 300, "coco80": 200}  # photos of `train` that choose among variants, and do not train
-_VIEWS = {"voc2007": 2, "coco80": 4, "unlabelled": 2}  # only coco80 has people's labels for most classes
+_VIEWS = {"voc2007": 2, "coco80": 2, "unlabelled": 1}
 
 
 @dataclass

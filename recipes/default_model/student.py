@@ -1,6 +1,6 @@
-"""The default preset's neck, RPN and box head in PyTorch, whose bfloat16 trains them several times faster on a CPU.
+"""The default preset's neck, RPN and box head in PyTorch, with a backward pass that is cut down for a CPU.
 
-Weights have the product's names and layout, and `bundle` checks that both give the same detections.
+Weights have the product's names and layout, and `bundle` scores them in the product.
 """
 
 import math
@@ -74,17 +74,15 @@ class Standardizer:
             self._means.append(torch.from_numpy(cells.mean(0)))
             self._deviations.append(torch.from_numpy(np.sqrt(cells.var(0) + 0.5 * cells.var(0).mean())))
 
-    def __call__(
-        self, batch: Sequence[list[CodedMap]], dropout: float = 0, dtype: torch.dtype = torch.bfloat16
-    ) -> list[Tensor]:
+    def __call__(self, batch: Sequence[list[CodedMap]], dropout: float = 0) -> list[Tensor]:
         maps = []
         for level, mean, deviation in zip(zip(*batch, strict=True), self._means, self._deviations, strict=True):
-            x = torch.empty(len(level), *level[0].codes.shape, dtype=dtype)
+            x = torch.empty(len(level), *level[0].codes.shape)
             for row, each in zip(x, level, strict=True):
                 step, low = torch.from_numpy(each.affine)
                 gain = functional.dropout(1 / deviation, dropout)
                 row.copy_(torch.from_numpy(each.codes))
-                torch.addcmul(((low - mean) * gain).to(dtype), row, (step * gain).to(dtype), out=row)
+                torch.addcmul((low - mean) * gain, row, step * gain, out=row)
             maps.append(x)
         return maps
 
@@ -97,20 +95,14 @@ class Standardizer:
 
 
 class Student:
-    """One step's view of the weights. Maps are [B, H, W, C]."""
+    """Maps are [B, H, W, C]."""
 
-    def __init__(self, weights: dict[str, Tensor], dropout: float = 0, dtype: torch.dtype = torch.bfloat16) -> None:
-        self._exact, self._dropout = weights, dropout
-        self._weights = {name: value.to(dtype) for name, value in weights.items()}
+    def __init__(self, weights: dict[str, Tensor], dropout: float = 0) -> None:
+        self._weights, self._dropout = weights, dropout
 
-    def _dense(self, name: str, x: Tensor, exact: bool = False) -> Tensor:
-        weights = self._exact if exact else self._weights
-        rows = torch.addmm(
-            weights[f"{name}.bias"],
-            (x.float() if exact else x).flatten(0, -2),
-            weights[f"{name}.kernel"].flatten(0, -2),
-        )
-        return rows.view(*x.shape[:-1], -1)
+    def _dense(self, name: str, x: Tensor) -> Tensor:
+        kernel, bias = self._weights[f"{name}.kernel"], self._weights[f"{name}.bias"]
+        return torch.addmm(bias, x.flatten(0, -2), kernel.flatten(0, -2)).view(*x.shape[:-1], -1)
 
     def _conv(self, name: str, x: Tensor) -> Tensor:
         kernel = self._weights[f"{name}.kernel"].permute(3, 2, 0, 1).contiguous(memory_format=torch.channels_last)
@@ -119,7 +111,7 @@ class Student:
         )
 
     def _lateral(self, name: str, norm: str, x: Tensor) -> Tensor:
-        gain, bias = self._exact[f"{norm}.gain"], self._exact[f"{norm}.bias"]
+        gain, bias = self._weights[f"{norm}.gain"], self._weights[f"{norm}.bias"]
         return functional.group_norm(self._dense(name, x).permute(0, 3, 1, 2), 8, gain, bias).permute(0, 2, 3, 1)
 
     def neck(self, maps: list[Tensor]) -> list[Tensor]:
@@ -140,7 +132,7 @@ class Student:
         """For each level, logits [B, A] and deltas [B, A, 4]."""
         hidden = [self._conv("rpn.conv0", level).relu_() for level in maps[:2]]
         return [
-            (self._dense("rpn.objectness", x).flatten(1).float(), self._dense("rpn.regression", x).view(len(x), -1, 4))
+            (self._dense("rpn.objectness", x).flatten(1), self._dense("rpn.regression", x).view(len(x), -1, 4))
             for x in hidden
         ]
 
@@ -153,9 +145,7 @@ class Student:
         index = torch.where(inside, cells[:, None, None] + shift[:, None] * width + shift, 0)
         patches = level.flatten(0, 2).index_select(0, index.flatten()) * inside.reshape(-1, 1)
         hidden = self._dense("rpn.conv0", patches.view(len(cells), 9 * _WIDTH)).relu()
-        return self._dense("rpn.objectness", hidden, True).flatten(), self._dense("rpn.regression", hidden, True).view(
-            -1, 4
-        )
+        return self._dense("rpn.objectness", hidden).flatten(), self._dense("rpn.regression", hidden).view(-1, 4)
 
     def head(self, maps: list[Tensor], cells: Tensor, boxes: Tensor) -> HeadOutput:
         """`cells` is `geometry.flatten(maps)`."""
@@ -165,5 +155,5 @@ class Student:
         pooled = geometry.roi_align(cells, [level.shape for level in maps[:2]], boxes)
         x = (self._dense("head.dense0", pooled) + self._dense("head.context", context)).relu()
         x = self._dense("head.dense1", x).relu()
-        logits = self._dense("head.classifier", torch.cat([functional.dropout(x, self._dropout), context], -1)).float()
-        return HeadOutput(logits, self._dense("head.regression", x, True), self._dense("head.iou", x, True)[..., 0])
+        logits = self._dense("head.classifier", torch.cat([functional.dropout(x, self._dropout), context], -1))
+        return HeadOutput(logits, self._dense("head.regression", x), self._dense("head.iou", x)[..., 0])

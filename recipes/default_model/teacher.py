@@ -2,6 +2,7 @@
 
 import math
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from model import labels, pretrained
+from model import labels, pretrained, runtime
 from model.imaging.detections import pairwise_iou
 from model.presets import DETR_TRUNK
 from recipes.default_model.photos import VOC_CLASSES, Photos
@@ -38,7 +39,6 @@ class Teacher:
     def __init__(self, classes: list[str]) -> None:
         tensors = pretrained.read_safetensors(pretrained.fetch(DETR_TRUNK))
         self._weights = {name.removeprefix("model."): torch.tensor(v) for name, v in tensors.items() if v.ndim <= 2}
-        self._halved = {name: value.bfloat16() for name, value in self._weights.items()}
         by_id = coco_checkpoints.CLASSES.read_text().splitlines()
         self._columns = [by_id.index(labels.coco_spelling(name)) + 1 for name in classes] + [-1]
 
@@ -57,17 +57,16 @@ class Teacher:
                 f"{layer}.final_layer_norm", x + self._dense(f"{layer}.fc2", self._dense(f"{layer}.fc1", x).relu())
             )
         x = self._norm("decoder.layernorm", x)
-        logits = self._dense("class_labels_classifier", x, exact=True)[:, self._columns]
+        logits = self._dense("class_labels_classifier", x)[:, self._columns]
         for n in range(3):
-            x = self._dense(f"bbox_predictor.layers.{n}", x.relu() if n else x, exact=True)
+            x = self._dense(f"bbox_predictor.layers.{n}", x.relu() if n else x)
         centre, size = x.sigmoid().numpy().reshape(-1, 2, 2).swapaxes(0, 1)
         centre[:, 0] = 1 - centre[:, 0] if example.flip else centre[:, 0]
         boxes = np.concatenate([centre - size / 2, centre + size / 2], 1) * [width, height, width, height]
         return example.view.to_picture(boxes), logits.numpy()
 
-    def _dense(self, name: str, x: torch.Tensor, exact: bool = False) -> torch.Tensor:
-        weights = self._weights if exact else self._halved
-        return functional.linear(x if exact else x.bfloat16(), weights[f"{name}.weight"], weights[f"{name}.bias"])
+    def _dense(self, name: str, x: torch.Tensor) -> torch.Tensor:
+        return functional.linear(x, self._weights[f"{name}.weight"], self._weights[f"{name}.bias"])
 
     def _norm(self, name: str, x: torch.Tensor) -> torch.Tensor:
         return functional.layer_norm(x, [256], self._weights[f"{name}.weight"], self._weights[f"{name}.bias"])
@@ -97,14 +96,18 @@ def label(photos: Photos, cache: FeatureCache, work: Path) -> dict[str, Labelled
     file = work / "labels.pickle"
     if not file.exists():
         teacher, done = Teacher(photos.classes), {}
-        with Bar("Labelling", sum(map(len, photos.train.values()))) as bar:
-            for source, samples in photos.train.items():
-                exhaustive = {"voc2007": VOC_CLASSES, "coco80": len(photos.classes), "unlabelled": 0}[source]
-                for sample in samples:
-                    views = photos.views(source, sample)[: 1 if source == "coco80" else 2]
-                    opinions = [teacher(cache.get(view, slice(-1, None))[0].values(), view) for view in views]
-                    done[sample.name] = _combine(sample, opinions, views[-1].view.crop, exhaustive)
-                    bar.advance()
+
+        def of_photo(source: str, sample: Sample) -> Labelled:
+            exhaustive = {"voc2007": VOC_CLASSES, "coco80": len(photos.classes), "unlabelled": 0}[source]
+            views = photos.views(source, sample)[: 1 if source == "coco80" else 2]
+            opinions = [teacher(cache.get(view, slice(-1, None))[0].values(), view) for view in views]
+            return _combine(sample, opinions, views[-1].view.crop, exhaustive)
+
+        pairs = [(source, sample) for source, samples in photos.train.items() for sample in samples]
+        with Bar("Labelling", len(pairs)) as bar, ThreadPoolExecutor(runtime.usable_cores()) as pool:
+            for labelled_photo in pool.map(lambda pair: of_photo(*pair), pairs):
+                done[labelled_photo.sample.name] = labelled_photo
+                bar.advance()
         file.write_bytes(pickle.dumps(done))
     labelled: dict[str, Labelled] = pickle.loads(file.read_bytes())
     return labelled
@@ -126,7 +129,7 @@ def _combine(
     kinds = np.where(sample.kinds == Kind.CROWD, Kind.CROWD, Kind.OBJECT)  # VOC's difficult objects are objects too
 
     boxes = sample.boxes
-    if len(opinions) > 1:
+    if exhaustive < targets.shape[1]:
         more, logits, confidence = _fuse(opinions, crop)
         new = (
             (logits[:, :-1].argmax(1) >= exhaustive)
@@ -156,7 +159,7 @@ def _fuse(opinions: list[tuple[np.ndarray, np.ndarray]], crop: tuple[float, ...]
         others = np.flatnonzero(same & (zoomed != zoomed[index]))
         shown = zoomed[index] or ((boxes[index, :2] >= crop[:2]).all() and (boxes[index, 2:] <= crop[2:]).all())
         pair = [index, others[confidence[others].argmax()]] if len(others) and shown else [index]
-        doubt = _UNCONFIRMED if shown and len(pair) == 1 else 1
+        doubt = _UNCONFIRMED if shown and len(pair) < len(opinions) else 1
         fused.append(np.concatenate([boxes[pair].mean(0), logits[pair].mean(0), [doubt * confidence[pair].mean()]]))
     rows = np.array(fused, np.float32).reshape(-1, logits.shape[1] + 5)
     return rows[:, :4], rows[:, 4:-1], rows[:, -1]

@@ -91,7 +91,18 @@ def test_optimize_copies_a_version_with_its_scores(trained, data, tmp_path):
 
 def test_a_class_is_added_and_the_others_weights_stay_as_they_are(trained, tmp_path):
     runs.patches(tmp_path / "data", names=("new", None), paints=("green", "blue"))
-    run = Run(tmp_path, "--init", trained.store / "1", "--keep-classes", "--steps", 60, "--checkpoint-every", 60, "--learning-rate", 0.05)
+    run = Run(
+        tmp_path,
+        "--init",
+        trained.store / "1",
+        "--keep-classes",
+        "--steps",
+        60,
+        "--checkpoint-every",
+        60,
+        "--learning-rate",
+        0.05,
+    )
     shutil.copytree(trained.store, run.store)
     assert "2 classes of the live version 1 are kept" in run().output
     old, new = (verify(run.store / number) for number in "12")
