@@ -2,16 +2,20 @@
 
 from fastapi.responses import JSONResponse
 
+DEEPSTACK = "/v1/vision"
+
 
 class ServiceError(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
 
-    def response(self) -> JSONResponse:
+    def response(self, path: str) -> JSONResponse:
+        """In the shape that the clients of this path read."""
+        body: dict[str, object] = {"success": False} if path.startswith(DEEPSTACK) else {}
         headers = {503: {"Retry-After": "1"}, 401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}}
         return JSONResponse(
-            {"error": str(self).encode(errors="replace").decode()}, self.status, headers.get(self.status)
+            body | {"error": str(self).encode(errors="replace").decode()}, self.status, headers.get(self.status)
         )
 
 

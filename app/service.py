@@ -13,26 +13,32 @@ from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
-from app.api import detect, ignored_parameters, open_inference, operate
+from app.api import deepstack, detect, hugging_face, ignored_parameters, label_studio, open_inference, operate
 from app.api.intake import Intake
+from app.api.label_studio_images import connect
 from app.api.middleware import RequestMiddleware
 from app.errors import ServiceError
 from app.settings import Settings
-from app.versions.served_model import ServedModel
-from model.store.versions import Store
+from app.versions.observer import Observer
+from app.versions.registry import Registry
+from model.store.watcher import Watcher
 
 _STATIC = Path(__file__).with_name("static")
 _PAGE_POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'"
 
 
 def create_app(settings: Settings) -> FastAPI:
+    watcher = Watcher(settings.store)
+
     @contextlib.asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         # Nothing here waits for a model: uvicorn listens only once start-up has finished.
-        app.state.settings, app.state.intake = settings, Intake(settings)
-        app.state.model = ServedModel(Store(settings.store), settings)
-        yield
-        await app.state.model.stop()
+        app.state.settings, app.state.observer = settings, Observer(settings)
+        app.state.intake, app.state.registry = Intake(settings, app.state.observer), Registry(watcher, settings)
+        async with connect(settings) as app.state.label_studio:
+            yield
+        app.state.observer.close()
+        await app.state.registry.stop()
 
     app: FastAPI = FastAPIOffline(
         title="rcnn-serve",
@@ -41,7 +47,7 @@ def create_app(settings: Settings) -> FastAPI:
         lifespan=lifespan,
         redoc_url=None,
     )
-    for module in (detect, operate, open_inference):
+    for module in (detect, operate, open_inference, deepstack, hugging_face, label_studio):
         app.include_router(module.router)
     app.add_api_route("/", _page, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=_STATIC))
@@ -68,14 +74,13 @@ async def _page() -> Response:
 
 
 async def _error_reply(request: Request, error: Exception) -> Response:
+    path = request.scope["path"]
     if isinstance(error, ServiceError):
-        return error.response()
+        return error.response(path)
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
-        return ServiceError(422, f"{first['loc'][-1]}: {first['msg']}.").response()
+        return ServiceError(422, f"{first['loc'][-1]}: {first['msg']}.").response(path)
     assert isinstance(error, HTTPException)
-    response = ServiceError(
-        error.status_code, f"{error.detail}: {request.method} {request.scope['path']}. See /docs."
-    ).response()
+    response = ServiceError(error.status_code, f"{error.detail}: {request.method} {path}. See /docs.").response(path)
     response.headers.update(error.headers or {})
     return response

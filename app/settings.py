@@ -3,9 +3,9 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, SecretStr, ValidationError
+from pydantic import BeforeValidator, Field, HttpUrl, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, CliSettingsSource, SettingsConfigDict
 
 from model.errors import UserError
@@ -21,19 +21,22 @@ class _Flags(BaseSettings):
 
     host: str = Field("127.0.0.1", description="address to listen on")
     port: int = Field(8000, ge=0, le=65535, description="0 takes a free one")
-    store: Path = Field(DEFAULT_STORE, description="the model store")
+    store: Annotated[str, BeforeValidator(str)] = Field(
+        str(DEFAULT_STORE), description="the model store: a folder, s3://... or gs://..."
+    )
     device: DeviceChoice = Field("auto", description="auto takes a GPU if there is one")
     backend: BackendChoice = Field("auto", description="auto is onnx on a CPU, if the version has such a graph")
     precision: PrecisionChoice = Field("auto", description="auto is int8 where that works and is faster")
     default_model: bool = Field(True, description="serve the bundled model when the store is empty")
     default_model_dir: Path | None = Field(None, description="a built copy of it, from `python -m model.bundled`")
     poll_seconds: float = Field(1, gt=0, description="between looks at the store")
+    max_loaded_versions: int = Field(6, ge=1, description="of all models together; a swap holds one more for a moment")
 
     max_batch: int | None = Field(
         None, ge=1, le=256, description="images per model call; {cpu} on a CPU, {gpu} on a GPU".format(**DEFAULT_BATCH)
     )
     batch_wait_ms: float = Field(3, ge=0, description="how long an image waits for others to join it")
-    max_queue: int = Field(64, ge=1, description="images and tiles in flight; beyond it, 503")
+    max_queue: int = Field(64, ge=1, description="images and tiles in flight, for each model; beyond it, 503")
     max_body_mib: float = Field(64, gt=0, description="per request; beyond it, 413")
     max_images: int = Field(32, ge=1, description="per request; beyond it, 413")
     max_megapixels: float = Field(120, gt=0, description="per image; beyond it, 413")
@@ -49,6 +52,11 @@ class _Flags(BaseSettings):
     )
     load_timeout: float = Field(600, gt=0, description="seconds to load and warm a version")
 
+    capture_dir: Path | None = Field(None, description="keep a sample of the images here, with their detections")
+    capture_limit_mib: float = Field(1024, gt=0, description="the most that captured images take on disk")
+    capture_share: float = Field(0.02, ge=0, le=1, description="of ordinary images; hard ones are sampled more often")
+    label_studio_url: HttpUrl | None = Field(None, description="turns on /label-studio, which fetches images from here")
+
     cors_origins: str = Field("", description="origins that browsers may call from, separated by commas")
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="debug logs every request")
     log_format: Literal["auto", "text", "json"] = Field("auto", description="auto is text on a terminal, else json")
@@ -58,13 +66,13 @@ class Settings(_Flags):
     # These have no flags: any user can read a process's arguments.
     api_key: SecretStr | None = Field(None, description="if set, needed to detect and to list models")
     admin_token: SecretStr | None = Field(None, description="turns on PUT /models/active")
+    label_studio_token: SecretStr | None = Field(None, description="lets the service read Label Studio's images")
 
 
 def parse(arguments: Sequence[str] | None = None) -> Settings:
     parser = argparse.ArgumentParser(
-        "python -m app",
         description="Serve the model store over HTTP. Each flag is also a variable, such as DETECTOR_MAX_BATCH.",
-        epilog="DETECTOR_API_KEY and DETECTOR_ADMIN_TOKEN are read from the environment only.",
+        epilog="DETECTOR_API_KEY, DETECTOR_ADMIN_TOKEN and DETECTOR_LABEL_STUDIO_TOKEN have no flags.",
     )
     flags: CliSettingsSource[argparse.ArgumentParser] = CliSettingsSource(
         _Flags, root_parser=parser, cli_kebab_case=True, cli_hide_none_type=True, cli_avoid_json=True

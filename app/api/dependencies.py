@@ -10,15 +10,9 @@ from pydantic import SecretStr
 
 from app.api.intake import Intake
 from app.errors import ServiceError
-from app.versions.served_model import ServedModel
 
 _Bearer = Annotated[HTTPAuthorizationCredentials | None, Security(HTTPBearer(auto_error=False))]
 _KeyHeader = Annotated[str | None, Security(APIKeyHeader(name="X-API-Key", auto_error=False))]
-
-
-async def _model(request: Request) -> ServedModel:
-    model: ServedModel = request.app.state.model
-    return model
 
 
 async def _intake(request: Request) -> Intake:
@@ -26,19 +20,34 @@ async def _intake(request: Request) -> Intake:
     return intake
 
 
-TheModel = Annotated[ServedModel, Depends(_model)]
 TheIntake = Annotated[Intake, Depends(_intake)]
 
 
-def _matches(given: str | None, secret: SecretStr) -> bool:
+def _sent(text: str | None) -> bytes:
+    return (text or "").encode("latin-1")
+
+
+def _matches(given: bytes, secret: SecretStr) -> bool:
     """Compares digests, so that the time taken tells neither the secret's content nor its length."""
-    offered, expected = (given or "").encode("latin-1"), secret.get_secret_value().strip().encode()
-    return hmac.compare_digest(hashlib.sha256(offered).digest(), hashlib.sha256(expected).digest()) and bool(given)
+    expected = secret.get_secret_value().strip().encode()
+    return hmac.compare_digest(hashlib.sha256(given).digest(), hashlib.sha256(expected).digest()) and bool(given)
+
+
+def is_api_key(request: Request, given: bytes) -> bool:
+    """Anything is, if the service has none."""
+    secret = request.app.state.settings.api_key
+    return not secret or _matches(given, secret)
+
+
+async def has_api_key(request: Request, bearer: _Bearer, header: _KeyHeader) -> bool:
+    return is_api_key(request, _sent(bearer.credentials if bearer else None)) | is_api_key(request, _sent(header))
+
+
+HasApiKey = Annotated[bool, Depends(has_api_key)]
 
 
 async def api_key(request: Request, bearer: _Bearer, header: _KeyHeader) -> None:
-    secret = request.app.state.settings.api_key
-    if secret and not (_matches(bearer.credentials if bearer else None, secret) | _matches(header, secret)):
+    if not await has_api_key(request, bearer, header):
         raise ServiceError(
             401, "The API key is missing or wrong. Send it as `Authorization: Bearer KEY` or `X-API-Key: KEY`."
         )
@@ -48,5 +57,5 @@ async def admin_token(request: Request, bearer: _Bearer) -> None:
     secret = request.app.state.settings.admin_token
     if not secret:
         raise ServiceError(403, "This route is off. Set DETECTOR_ADMIN_TOKEN, or use `python -m model.store pin`.")
-    if not _matches(bearer.credentials if bearer else None, secret):
+    if not _matches(_sent(bearer.credentials if bearer else None), secret):
         raise ServiceError(401, "The admin token is missing or wrong. Send it as `Authorization: Bearer TOKEN`.")

@@ -5,17 +5,16 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Query, Request, Response
 
 from app.api import uploads
-from app.api.dependencies import TheIntake, TheModel, api_key
-from app.api.schemas import Box, Detection, Result, Results, errors
+from app.api.addressing import ModelName, VersionNumber, address
+from app.api.dependencies import TheIntake, api_key
+from app.api.schemas import DETECTION_ERRORS, Box, Detection, Result, Results
 from app.errors import ServiceError
 from app.pipeline import detection
-from app.pipeline.detection import Outcome, Upload
-from app.pipeline.ticket import Ticket
+from app.pipeline.detection import Outcome
+from app.pipeline.ticket import Ticket, Upload
 from model.inference.filtering import Filter
 
-router = APIRouter(
-    tags=["detect"], dependencies=[Depends(api_key)], responses=errors(400, 401, 408, 413, 415, 422, 503, 504)
-)
+router = APIRouter(tags=["detect"], dependencies=[Depends(api_key)], responses=DETECTION_ERRORS)
 
 _FEW_DETECTIONS = 200  # writing them takes less than handing them to a thread
 _FILE = {"type": "string", "format": "binary"}
@@ -51,19 +50,16 @@ async def _uploads(request: Request, ticket: Ticket) -> list[Upload]:
 
 def _result(outcome: Outcome, classes: list[str]) -> Result:
     detections = [
-        Detection(label=classes[index], score=round(score, 5), box=Box(xmin=x0, ymin=y0, xmax=x1, ymax=y1))
-        for (x0, y0, x1, y1), score, index in zip(
-            outcome.found.boxes.astype(float).round(2).tolist(),
-            outcome.found.scores.tolist(),
-            outcome.found.classes.tolist(),
-            strict=True,
-        )
+        Detection(label=label, score=score, box=Box(xmin=xmin, ymin=ymin, xmax=xmax, ymax=ymax))
+        for label, score, xmin, ymin, xmax, ymax in outcome.boxes(classes)
     ]
     return Result(name=outcome.name, width=outcome.width, height=outcome.height, detections=detections)
 
 
 @router.post("/detect", response_model=Results, openapi_extra=_body({"type": "array", "items": _FILE}))
-async def detect(request: Request, model: TheModel, intake: TheIntake, wanted: Wanted) -> Response:
+async def detect(
+    request: Request, intake: TheIntake, wanted: Wanted, model: ModelName = None, version: VersionNumber = None
+) -> Response:
     """Find objects in one or more images: multipart files under any field name, the raw body, or JSON."""
 
     async def work(ticket: Ticket) -> Response:
@@ -76,7 +72,7 @@ async def detect(request: Request, model: TheModel, intake: TheIntake, wanted: W
         few = sum(len(outcome.found.scores) for outcome in outcomes) <= _FEW_DETECTIONS
         return Response(write() if few else await ticket.memory.light.run(write), media_type="application/json")
 
-    return await intake.handle(request, model.current, work)
+    return await intake.handle(request, address(request, model, version), work)
 
 
 @router.post(
@@ -85,7 +81,9 @@ async def detect(request: Request, model: TheModel, intake: TheIntake, wanted: W
     responses={200: {"content": {"image/jpeg": {"schema": _FILE}}}},
     openapi_extra=_body(_FILE),
 )
-async def annotate(request: Request, model: TheModel, intake: TheIntake, wanted: Wanted) -> Response:
+async def annotate(
+    request: Request, intake: TheIntake, wanted: Wanted, model: ModelName = None, version: VersionNumber = None
+) -> Response:
     """Return one image as a JPEG, with its detections drawn."""
 
     async def work(ticket: Ticket) -> Response:
@@ -93,6 +91,6 @@ async def annotate(request: Request, model: TheModel, intake: TheIntake, wanted:
         if others:
             raise ServiceError(400, f"/annotate takes one image, not {1 + len(others)}. Use /detect for several.")
         drawn = await detection.annotate(ticket, first, wanted)
-        return Response(drawn, media_type="image/jpeg", headers={"X-Model-Version": str(ticket.runner.version)})
+        return Response(drawn, media_type="image/jpeg")
 
-    return await intake.handle(request, model.current, work)
+    return await intake.handle(request, address(request, model, version), work)

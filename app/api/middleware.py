@@ -10,7 +10,7 @@ import uuid
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app import metrics
+from app import logs, metrics
 from app.api import ignored_parameters
 from app.errors import ServiceError
 from app.logs import log, request_id
@@ -31,21 +31,22 @@ class RequestMiddleware:
             await self._app(scope, receive, send)
             return
         exchange = _Exchange(scope, receive, send)
-        token = request_id.set(exchange.id)
+        token, about = request_id.set(exchange.id), logs.subject.set(logs.Subject())
         try:
             await self._app(scope, exchange.receive, exchange.send)
         except asyncio.CancelledError:  # by the server, whose time to drain is over
             if not exchange.status:
-                await ServiceError(503, "The service is stopping. Send the request again.").response()(
+                await ServiceError(503, "The service is stopping. Send the request again.").response(scope["path"])(
                     scope, receive, exchange.send
                 )
         except Exception:
             log.exception("%s %s failed.", scope["method"], scope["path"])
             if not exchange.status:
                 error = ServiceError(500, f"The service failed. Its log has the details, under the id {exchange.id}.")
-                await error.response()(scope, exchange.receive, exchange.send)
+                await error.response(scope["path"])(scope, exchange.receive, exchange.send)
         finally:
             request_id.reset(token)
+            logs.subject.reset(about)
 
 
 class _Exchange:
@@ -84,6 +85,9 @@ class _Exchange:
         route = getattr(self._scope.get("route"), "path", "other")  # never the raw path, which clients choose
         metrics.REQUESTS.labels(route, self.status).inc()
         metrics.REQUEST_SECONDS.labels(route).observe(seconds)
+        if (subject := logs.subject.get()).version:
+            metrics.VERSION_REQUESTS.labels(*subject, self.status).inc()
+            metrics.VERSION_SECONDS.labels(*subject).observe(seconds)
         level = logging.INFO if self.status >= 400 and route not in _PROBES else logging.DEBUG
         log.log(
             level, "%s %s %d %.0f ms", self._scope["method"], self._scope["path"][:200], self.status, 1000 * seconds

@@ -6,20 +6,23 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Path, Request, Response
 
 from app import liveness
-from app.api import tensors
-from app.api.dependencies import TheIntake, TheModel, api_key
-from app.api.schemas import Live, Ready, errors
+from app.api import operate, tensors
+from app.api.addressing import address, registry_of
+from app.api.dependencies import TheIntake, api_key
+from app.api.schemas import DETECTION_ERRORS, Live, Ready, errors
 from app.errors import ServiceError
 from app.pipeline import detection
 from app.pipeline.runner import Runner
 from app.pipeline.ticket import Ticket
 from model.inference.filtering import Filter
+from model.store.storage import NUMBER
+from model.store.versions import DEFAULT_NAME
 
-MODEL = "detector"
+_PLATFORM = "tensorflow_savedmodel"
 
 router = APIRouter(tags=["open inference protocol"])
 
-Name = Annotated[str, Path(examples=[MODEL])]
+Name = Annotated[str, Path(examples=[DEFAULT_NAME])]
 _KEYED: dict[str, Any] = {"dependencies": [Depends(api_key)], "responses": errors(401, 404, 422, 503)}
 _OPEN: dict[str, Any] = {"responses": errors(404, 422, 503)}
 
@@ -38,8 +41,7 @@ def _inline(schema: Any, definitions: dict[str, Any]) -> Any:
 _SCHEMA = tensors.InferRequest.model_json_schema()
 _INFER: dict[str, Any] = {
     "dependencies": [Depends(api_key)],
-    "responses": errors(400, 401, 404, 408, 413, 415, 422, 503, 504)
-    | {200: {"content": {"application/octet-stream": {}}}},
+    "responses": DETECTION_ERRORS | {200: {"content": {"application/octet-stream": {}}}},
     "openapi_extra": {
         "requestBody": {
             "required": True,
@@ -49,13 +51,24 @@ _INFER: dict[str, Any] = {
 }
 
 
-def _addressed(request: Request, runner: Runner) -> Runner:
-    name, version = request.path_params["name"], request.path_params.get("version", str(runner.version))
-    if name != MODEL:
-        raise ServiceError(404, f"There is no model named {name!r}. This service has one, named {MODEL!r}.")
-    if version != str(runner.version):
-        raise ServiceError(404, f"Version {version!r} is not loaded; version {runner.version} is.")
-    return runner
+def _version(request: Request) -> int | None:
+    text = request.path_params.get("version")
+    if text is not None and not NUMBER.fullmatch(text):
+        raise ServiceError(404, f"{text[:40]!r} is not a version's number.")
+    return None if text is None else int(text)
+
+
+def _loaded(request: Request, name: str) -> Runner:
+    """Without loading it: a probe must not push another version out."""
+    model, version = registry_of(request).get(name), _version(request)
+    return model.ready() if version is None else model.numbered(version, load=False)
+
+
+def _versions(request: Request, name: str) -> list[str]:
+    model, version = registry_of(request).get(name), _version(request)
+    if version is None:
+        return [str(model.current().version)]
+    return [str(version if version in model.catalogue.versions else model.numbered(version, load=False).version)]
 
 
 def _with_and_without_version(method: str, tail: str, options: dict[str, Any], endpoint: Any) -> None:
@@ -72,7 +85,11 @@ def _with_and_without_version(method: str, tail: str, options: dict[str, Any], e
 
 @router.get("/v2")
 async def server_metadata(request: Request) -> dict[str, Any]:
-    return {"name": "rcnn-serve", "version": request.app.version, "extensions": ["binary_tensor_data"]}
+    return {
+        "name": "rcnn-serve",
+        "version": request.app.version,
+        "extensions": ["binary_tensor_data", "model_configuration"],
+    }
 
 
 @router.get("/v2/health/live", responses=errors(503))
@@ -82,32 +99,43 @@ async def server_live() -> Live:
 
 
 @router.get("/v2/health/ready", responses=errors(503))
-async def server_ready(model: TheModel) -> Ready:
-    return Ready(model_version=model.ready().version)
+async def server_ready(request: Request) -> Ready:
+    return await operate.readyz(request)
 
 
-async def model_ready(name: Name, request: Request, model: TheModel) -> dict[str, Any]:
-    _addressed(request, model.ready())
+async def model_ready(name: Name, request: Request) -> dict[str, Any]:
+    _loaded(request, name)
     return {"name": name, "ready": True}
 
 
-async def model_metadata(name: Name, request: Request, model: TheModel) -> dict[str, Any]:
-    versions = [str(_addressed(request, model.current()).version)]
+async def model_metadata(name: Name, request: Request) -> dict[str, Any]:
+    versions = _versions(request, name)
     return {
         "name": name,
         "versions": versions,
-        "platform": "tensorflow_savedmodel",
+        "platform": _PLATFORM,
         "inputs": tensors.INPUTS,
         "outputs": tensors.OUTPUTS,
     }
 
 
-async def infer(name: Name, request: Request, model: TheModel, intake: TheIntake) -> Response:
+async def model_config(name: Name, request: Request) -> dict[str, Any]:
+    """Triton's model configuration. The batch is the input's own dimension, so `max_batch_size` is 0."""
+    _versions(request, name)
+
+    def described(tensor: dict[str, Any]) -> dict[str, Any]:
+        kind = "STRING" if tensor["datatype"] == "BYTES" else tensor["datatype"]
+        return {"name": tensor["name"], "data_type": f"TYPE_{kind}", "dims": tensor["shape"]}
+
+    inputs, outputs = ([*map(described, each)] for each in (tensors.INPUTS, tensors.OUTPUTS))
+    return {"name": name, "platform": _PLATFORM, "max_batch_size": 0, "input": inputs, "output": outputs}
+
+
+async def infer(name: Name, request: Request, intake: TheIntake) -> Response:
     """Like /detect. `threshold`, `max_detections` and `labels` are request parameters."""
-    _addressed(request, model.current())
 
     async def work(ticket: Ticket) -> Response:
-        runner = _addressed(request, ticket.runner)
+        runner = ticket.runner
         length = request.headers.get(tensors.HEADER_LENGTH)
         call, files = await ticket.parse(
             lambda body: tensors.read_request(body, length, ticket.settings.max_images),
@@ -126,9 +154,10 @@ async def infer(name: Name, request: Request, model: TheModel, intake: TheIntake
             header + binary, headers={tensors.HEADER_LENGTH: str(len(header))}, media_type="application/octet-stream"
         )
 
-    return await intake.handle(request, model.current, work)
+    return await intake.handle(request, address(request, name, _version(request)), work)
 
 
 _with_and_without_version("GET", "", _KEYED, model_metadata)
+_with_and_without_version("GET", "/config", _KEYED, model_config)
 _with_and_without_version("GET", "/ready", _OPEN, model_ready)
 _with_and_without_version("POST", "/infer", _INFER, infer)

@@ -7,53 +7,60 @@ from prometheus_client import generate_latest
 from pydantic import ValidationError
 
 from app import liveness
-from app.api.dependencies import TheIntake, TheModel, admin_token, api_key
+from app.api.addressing import ModelName, registry_of
+from app.api.dependencies import TheIntake, admin_token, api_key
 from app.api.schemas import Live, Models, Pin, Ready, errors
 from app.errors import ServiceError
 from model.errors import UserError
 from model.store.manifest import BadVersionError
+from model.store.storage import StoreError
 
 router = APIRouter(tags=["operate"])
 
 
-@router.get("/models", dependencies=[Depends(api_key)], responses=errors(401))
-async def models(model: TheModel) -> Models:
-    """Every version in the store, and why any was refused."""
-    return Models.of(model)
+@router.get("/models", dependencies=[Depends(api_key)], responses=errors(401, 404, 422, 503))
+async def models(request: Request, model: ModelName = None) -> Models:
+    """Every version of a model, why any was refused, and how a canary and a shadow fare."""
+    registry = registry_of(request)
+    served = registry.get(model)
+    return Models.of(served, registry.names(), request.app.state.observer.shadow_of(served))
 
 
 @router.put(
     "/models/active",
     dependencies=[Depends(admin_token)],
-    responses=errors(401, 403, 404, 408, 409, 413, 422),
+    responses=errors(401, 403, 404, 408, 409, 413, 422, 503),
     # Read by hand, so that the token is checked before the body is, and a stalled body times out.
     openapi_extra={
         "requestBody": {"required": True, "content": {"application/json": {"schema": Pin.model_json_schema()}}}
     },
 )
-async def set_active(request: Request, model: TheModel, intake: TheIntake) -> Models:
+async def set_active(request: Request, intake: TheIntake, model: ModelName = None) -> Models:
     """Pin a version, or follow the newest again. Every replica follows; `active` changes once the version is loaded."""
     try:
         version = Pin.model_validate_json(await intake.read_small(request)).version
     except ValidationError:
         raise ServiceError(422, 'The body must be {"version": 2} or {"version": "latest"}.') from None
+    store = registry_of(request).get(model).store
     try:
         if version == "latest":
-            await asyncio.to_thread(model.store.unpin)
+            await asyncio.to_thread(store.unpin)
         else:
-            known = [v for v in Models.of(model).versions if v.version == version and v.status == "refused"]
+            known = [
+                v for v in (await models(request, model)).versions if (v.version, v.status) == (version, "refused")
+            ]
             if known:
                 raise BadVersionError(f"Version {version} cannot be pinned. {known[0].error}")
-            await asyncio.to_thread(model.store.pin, version)
+            await asyncio.to_thread(store.pin, version)
     except UserError as error:
-        raise ServiceError(409 if isinstance(error, BadVersionError) else 404, str(error)) from None
+        raise ServiceError(409 if isinstance(error, BadVersionError | StoreError) else 404, str(error)) from None
     except OSError as error:
         raise ServiceError(
             409,
             f"The pin cannot be written: {error.strerror}. Run `python -m model.store pin` where it can.",
         ) from None
-    await model.refresh()
-    return Models.of(model)
+    await registry_of(request).refresh()
+    return await models(request, model)
 
 
 @router.get("/healthz", responses=errors(503))
@@ -64,9 +71,10 @@ async def healthz() -> Live:
 
 
 @router.get("/readyz", responses=errors(503))
-async def readyz(model: TheModel) -> Ready:
-    """Whether a version is loaded and warm."""
-    return Ready(model_version=model.ready().version)
+async def readyz(request: Request) -> Ready:
+    """Whether a version is loaded and warm. One broken model does not take the others out of service."""
+    runner = registry_of(request).ready()
+    return Ready(model_version=runner.version if runner else None)
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})

@@ -11,7 +11,8 @@ from pydantic import BaseModel, Field, ValidationError
 
 from app.api import uploads
 from app.errors import ServiceError
-from app.pipeline.detection import Outcome, Upload
+from app.pipeline.detection import Outcome
+from app.pipeline.ticket import Upload
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
 INPUTS = [{"name": "images", "datatype": "BYTES", "shape": [-1]}]
@@ -83,9 +84,7 @@ def read_request(body: bytes, header_length: str | None, max_images: int) -> tup
     try:
         request = InferRequest.model_validate(uploads.load_json(body[:end]))
     except ValidationError as error:
-        first = error.errors()[-1]
-        where = ".".join(map(str, first["loc"])) or "the body"
-        raise ServiceError(400, f"{where}: {first['msg']}. The model takes one BYTES input of image files.") from None
+        raise uploads.invalid(error, "The model takes one BYTES input of image files.") from None
     (tensor,) = request.inputs
     count = math.prod(tensor.shape)
     uploads.check_count(max(count, 0), max_images)

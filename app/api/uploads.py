@@ -4,14 +4,16 @@ import base64
 import binascii
 import json
 import re
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
+from pydantic import ValidationError
 from python_multipart import MultipartParser
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 
 from app.errors import ServiceError
-from app.pipeline.detection import Upload
+from app.pipeline.ticket import Upload
 
 _FORMS = 'Send multipart files, the image as the body, or JSON {"images": [base64]}.'
 _QUERY_NAMES = ("threshold", "max_detections", "labels")
@@ -20,9 +22,14 @@ _MOST_PIECES = 10_000  # values in a JSON body, or parts in a multipart one: eac
 _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 
+class Form(NamedTuple):
+    uploads: list[Upload]
+    fields: dict[str, bytes]
+
+
 def parsing_bytes(body: bytes, content_type: str) -> int:
     """The memory that `parse` takes."""
-    if _JSON_START.match(body):
+    if is_json(body):
         return json_bytes(body)
     return 2 * len(body) if "multipart" in content_type.lower() else 0
 
@@ -37,12 +44,32 @@ def parse(body: bytes, content_type: str, max_images: int) -> list[Upload]:
     if not body:
         raise ServiceError(400, f"The request's body is empty. {_FORMS}")
     if kind.lower() == b"multipart/form-data":
-        uploads = _multipart(body, parameters.get(b"boundary"))
+        uploads, fields = _multipart(body, parameters.get(b"boundary"))
+        for name in fields:
+            _refuse_misplaced_option(name)
+        check_not_text(uploads, fields)
         check_count(len(uploads), max_images)
         return uploads
-    if _JSON_START.match(body):  # by content, since clients often leave the type at its default
+    if is_json(body):
         return _json_images(load_json(body), max_images)
     return [Upload("image", body)]
+
+
+def is_json(body: bytes) -> bool:
+    """By content, since clients often leave the type at its default."""
+    return bool(_JSON_START.match(body))
+
+
+def form(body: bytes, content_type: str) -> Form:
+    kind, parameters = parse_options_header(content_type)
+    return _multipart(body, parameters.get(b"boundary")) if kind.lower() == b"multipart/form-data" else Form([], {})
+
+
+def check_not_text(uploads: list[Upload], fields: Iterable[str]) -> None:
+    if not uploads and (field := next(iter(fields), None)) is not None:
+        raise ServiceError(
+            400, f"The field {field} holds text, not an image file. With curl, write -F {field}=@photo.jpg."
+        )
 
 
 def check_count(count: int, max_images: int) -> None:
@@ -61,6 +88,11 @@ def load_json(body: bytes) -> Any:
         return json.loads(body, strict=False)  # lenient, for base64 with raw line breaks
     except (ValueError, RecursionError) as error:
         raise ServiceError(400, f"The body is not valid JSON: {error}.") from None
+
+
+def invalid(error: ValidationError, remedy: str) -> ServiceError:
+    first = error.errors()[-1]
+    return ServiceError(400, f"{'.'.join(map(str, first['loc'])) or 'the body'}: {first['msg']}. {remedy}")
 
 
 def from_base64(name: str, text: object) -> Upload:
@@ -95,7 +127,7 @@ class _Parts:
 
     def __init__(self) -> None:
         self.uploads: list[Upload] = []
-        self.text_fields: list[str] = []
+        self.text_fields: list[tuple[str, bytes]] = []
         self.complete = False
         self._headers, self._data = bytearray(), bytearray()
 
@@ -112,8 +144,7 @@ class _Parts:
         if filename or not _is_text(self._data):
             self.uploads.append(Upload(filename or field or "image", bytes(self._data)))
         else:
-            _refuse_misplaced_option(field)
-            self.text_fields.append(field)
+            self.text_fields.append((field, bytes(self._data)))
         if len(self.uploads) + len(self.text_fields) > _MOST_PIECES:
             raise ServiceError(413, f"The request holds over {_MOST_PIECES} parts. Split it.")
         self._headers, self._data = bytearray(), bytearray()
@@ -126,7 +157,7 @@ def _is_text(data: bytearray) -> bool:
     return not re.search(rb"[\x00-\x08\x0e-\x1f]", data[:1024])
 
 
-def _multipart(body: bytes, boundary: bytes | None) -> list[Upload]:
+def _multipart(body: bytes, boundary: bytes | None) -> Form:
     if not boundary:
         raise ServiceError(400, "The multipart Content-Type names no boundary. Let your HTTP library set that header.")
     parts = _Parts()
@@ -145,9 +176,4 @@ def _multipart(body: bytes, boundary: bytes | None) -> list[Upload]:
         raise ServiceError(400, f"The multipart body is malformed: {error}.") from None
     if not parts.complete:  # or its last file would be lost in silence
         raise ServiceError(400, "The multipart body is truncated: its closing boundary is missing. Send it again.")
-    if parts.text_fields and not parts.uploads:
-        field = parts.text_fields[0]
-        raise ServiceError(
-            400, f"The field {field} holds text, not an image file. With curl, write -F {field}=@photo.jpg."
-        )
-    return parts.uploads
+    return Form(parts.uploads, dict(parts.text_fields))

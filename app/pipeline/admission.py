@@ -48,6 +48,10 @@ class Admission:
     def record(self, seconds_per_image: float) -> None:
         self._timings.append(seconds_per_image)
 
+    @property
+    def seconds_per_image(self) -> float:
+        return statistics.median(self._timings)
+
     def check(self, seconds_left: float) -> None:
         """Refuse a newcomer that the queue would make late."""
         now = time.monotonic()
@@ -83,7 +87,7 @@ class Admission:
                 self._overloaded_until = min(self._overloaded_until, time.monotonic() + min(1, self._patience))
 
     def _seconds(self, views: int) -> float:
-        return views * statistics.median(self._timings)
+        return views * self.seconds_per_image
 
     def _note_loss(self, job: Job) -> None:
         now = time.monotonic()

@@ -12,10 +12,10 @@ import numpy as np
 from app import metrics
 from app.errors import ServiceError
 from app.pipeline.memory import Lane
-from app.pipeline.ticket import Ticket
+from app.pipeline.ticket import Ticket, Upload
 from model.config import InputSpec
 from model.imaging import drawing, images, views
-from model.imaging.detections import Detections
+from model.imaging.detections import Detections, LabelledBox
 from model.imaging.views import View
 from model.inference.filtering import Filter, UnknownLabelError
 from model.inference.walk import Walk
@@ -28,16 +28,14 @@ _UNSMOOTHED_BYTES = 10  # for each pixel of an image that is resized as torchvis
 _DRAWING_BYTES = 8  # for each pixel: the image, and the copy that is drawn on
 
 
-class Upload(NamedTuple):
-    name: str
-    data: bytes
-
-
 class Outcome(NamedTuple):
     name: str
     width: int
     height: int
     found: Detections
+
+    def boxes(self, classes: Sequence[str]) -> list[LabelledBox]:
+        return self.found.labelled(classes)
 
 
 class _Opened(NamedTuple):
@@ -82,6 +80,8 @@ async def detect(ticket: Ticket, uploads: Sequence[Upload], wanted: Filter) -> l
         return image.width, image.height, await lane.run(walk.merge, results)
 
     answers = await _all([(tiled if each.tiles else whole)(each) for each in opened])
+    for upload, (_, _, found) in zip(uploads, answers, strict=True):
+        ticket.observe(upload, found)
     return [
         Outcome(each.name, width, height, wanted.apply(found, manifest))
         for each, (width, height, found) in zip(opened, answers, strict=True)

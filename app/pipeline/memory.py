@@ -59,6 +59,12 @@ class Memory:
                 f"{self._heavy.limit // MIB}. Scale it down, or raise that to {math.ceil(cost / MIB / _HEAVY_SHARE)}.",
             )
 
+    async def parse(self, parser: Callable[[bytes], T], body: bytes, cost: int) -> T:
+        if not cost:
+            return parser(body)
+        async with self.hold(cost, "The body") as lane:
+            return await lane.run(parser, body)
+
     @contextlib.asynccontextmanager
     async def hold(self, cost: int, name: str) -> AsyncIterator[Lane]:
         self.check(cost, name)

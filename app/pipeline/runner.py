@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 
 import numpy as np
@@ -20,10 +21,17 @@ from model.store.manifest import BadVersionError, Manifest
 
 class Runner:
     def __init__(
-        self, version: int, manifest: Manifest, worker: Worker, restart: Callable[[], Awaitable[Worker]], wait: float
+        self,
+        model: str,
+        version: int,
+        manifest: Manifest,
+        worker: Worker,
+        restart: Callable[[], Awaitable[Worker]],
+        wait: float,
     ) -> None:
         """`restart` gives a new worker for the same files. An image waits `wait` seconds for others to join it."""
-        self.version, self.manifest = version, manifest
+        self.model, self.version, self.manifest, self.started = model, version, manifest, time.monotonic()
+        self.recent: deque[str | None] = deque(maxlen=20)  # for each of its last images, the error if it failed
         self.admission = Admission(worker.runtime.seconds_per_image, worker.runtime.max_batch)
         self.failure: str | None = None  # set for good if it can no longer answer
         self.worker, self._restart = worker, restart
@@ -42,12 +50,23 @@ class Runner:
         """Keeps this version loaded until the request that holds it is answered."""
         self._leases += 1
         self._idle.clear()
+        self.worker.resume()
         try:
             yield self
         finally:
             self._leases -= 1
             if not self._leases:
                 self._idle.set()
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Its worker takes no processor time, unless a client's request needs it."""
+        if not self._leases:
+            self.worker.pause()
+        try:
+            yield
+        finally:
+            self.worker.resume()
 
     async def infer(self, job: Job, pixels: np.ndarray, size: Shape) -> Detections:
         if self.failure:
@@ -87,7 +106,7 @@ class Runner:
                 await self._replace_worker()
 
     async def _run(self, batch: list[Item]) -> None:
-        began = time.monotonic()
+        began, paused = time.monotonic(), self.worker.seconds_paused
         metrics.BATCH_SIZE.observe(len(batch))
         for item in batch:
             item.job.started = True
@@ -96,10 +115,12 @@ class Runner:
             results = await self.worker.run([item.pixels for item in batch], [item.size for item in batch])
         except WorkerError as error:
             log.warning("Version %d failed on a batch of %d. %s", self.version, len(batch), error)
-            self._fail([item for item in batch if item.retried], str(error))
+            self._fail(lost := [item for item in batch if item.retried], str(error))
+            self.recent.extend([str(error)] * len(lost))
             self._batcher.retry(batch)
             return
-        metrics.MODEL_SECONDS.observe(seconds := time.monotonic() - began)
+        metrics.MODEL_SECONDS.observe(seconds := time.monotonic() - began - (self.worker.seconds_paused - paused))
+        self.recent.extend([None] * len(batch))
         self.admission.record(seconds / len(batch))
         for item, found in zip(batch, results, strict=True):
             if not item.result.done():
@@ -107,7 +128,7 @@ class Runner:
 
     async def _replace_worker(self) -> None:
         log.warning("The worker of version %d is gone. Starting another.", self.version)
-        metrics.WORKER_RESTARTS.inc()
+        metrics.event(self.model, "worker_restart")
         await self.worker.stop()
         try:
             self.worker = await self._restart()

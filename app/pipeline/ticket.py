@@ -1,19 +1,26 @@
 """An admitted request's means to get its work done."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from app.pipeline.admission import Job
 from app.pipeline.memory import Memory
 from app.pipeline.runner import Runner
 from app.settings import Settings
+from model.imaging.detections import Detections
 
 T = TypeVar("T")
 
 _SECONDS_PER_TILE = 2
+
+
+class Upload(NamedTuple):
+    name: str
+    data: bytes
 
 
 class Deadline:
@@ -21,7 +28,7 @@ class Deadline:
 
     def __init__(self, limit: float, stated: float) -> None:
         self._began, self._limit, self._stated = time.monotonic(), limit, stated
-        self.timeout = asyncio.timeout(self.seconds)
+        self.timeout = asyncio.timeout(self.seconds if math.isfinite(self.seconds) else None)
 
     @property
     def seconds(self) -> float:
@@ -33,7 +40,7 @@ class Deadline:
 
     def extend(self, seconds: float) -> None:
         self._limit += seconds
-        if not self.timeout.expired():
+        if self.timeout.when() and not self.timeout.expired():
             self.timeout.reschedule(asyncio.get_running_loop().time() + self.left)
 
 
@@ -43,17 +50,16 @@ class Ticket:
     runner: Runner  # the one version that answers it
     job: Job
     deadline: Deadline
-    claim_queue: Callable[[int], None]
     memory: Memory
     settings: Settings
+    claim_queue: Callable[[int], None] = lambda images: None
+    claim_bytes: Callable[[int], None] = lambda size: None  # for images that are not in the body
+    observe: Callable[[Upload, Detections], None] = lambda upload, found: None
 
     async def parse(self, parser: Callable[[bytes], T], cost: int) -> T:
         """Takes the body, so that its images are not held twice. `cost` is the memory that the parser needs."""
         body, self.body = self.body, b""
-        if not cost:
-            return parser(body)
-        async with self.memory.hold(cost, "The body") as lane:
-            return await lane.run(parser, body)
+        return await self.memory.parse(parser, body, cost)
 
     def count(self, images: int, tiles: int) -> None:
         self.claim_queue(images + tiles)

@@ -3,10 +3,13 @@
 import asyncio
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from app.logs import log
 from app.settings import Settings
+from app.versions.catalogue import Catalogue
+from app.versions.stored_version import StoredVersion
 from app.worker.children import run_to_end
 from model.errors import UserError
 from model.store.manifest import verify
@@ -16,17 +19,33 @@ _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 30, 600
 
 
 class DefaultModel:
-    def __init__(self, store: Store, settings: Settings) -> None:
+    def __init__(self, store: Store, settings: Settings, on_change: Callable[[], None]) -> None:
         self.status = "The store is empty, and the default model is being built."
-        self.stand_in: Path | None = None  # where to serve it from, if the store cannot be written to
-        self._settings = settings
-        self._store = store
+        if not settings.default_model:
+            self.status = (
+                f"The store {store.root} is empty, and the default model is off. Publish one, or check the mount."
+            )
+        self.stand_in: StoredVersion | None = None  # if the store cannot be written to
+        self._store, self._settings, self._on_change = store, settings, on_change
         self._scratch: Path | None = None
-        self.is_wanted = True  # until the store has been seen with a version
+        self._is_wanted = True
+        self._task: asyncio.Task[None] | None = None
 
-    async def provide(self) -> None:
+    def offer(self, catalogue: Catalogue) -> None:
+        """Only to a store that has always been empty: one that has become so has lost its mount."""
+        if catalogue.has_held_versions:
+            self._is_wanted = False
+        elif self._settings.default_model and not (self._task or catalogue.error):
+            self._task = asyncio.create_task(self._provide())
+            self._task.add_done_callback(lambda _: self._on_change())
+
+    async def stop(self) -> None:
+        if self._task and self._task.cancel():
+            await asyncio.wait([self._task])
+
+    async def _provide(self) -> None:
         pause = _FIRST_RETRY_SECONDS
-        while self.is_wanted:
+        while self._is_wanted:
             try:
                 folder = self._settings.default_model_dir or await self._build()
                 await asyncio.to_thread(verify, folder)
@@ -37,12 +56,12 @@ class DefaultModel:
             await asyncio.sleep(pause)
             pause = min(2 * pause, _LAST_RETRY_SECONDS)
         try:
-            if self.is_wanted and await asyncio.to_thread(self._store.publish_first, folder):
+            if self._is_wanted and await asyncio.to_thread(self._store.publish_first, folder):
                 log.info("Published the default model as version 1.")
             self.clean_up()
         except UserError as error:
             log.warning("%s The default model is served from %s instead.", error, folder)
-            self.stand_in = folder
+            self.stand_in = await asyncio.to_thread(StoredVersion.at, folder)
 
     def clean_up(self) -> None:
         if self._scratch:

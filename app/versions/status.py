@@ -9,6 +9,7 @@ from app.worker.protocol import Runtime
 from model.store.manifest import Manifest
 
 Status = Literal["active", "loading", "available", "refused", "missing"]
+MORE_ROOM = "Raise max_loaded_versions to keep more versions loaded."
 
 
 class VersionState(NamedTuple):
@@ -21,31 +22,31 @@ class VersionState(NamedTuple):
 
 def of_versions(catalogue: Catalogue, loaded: LoadedVersions, live: Runner | None) -> list[VersionState]:
     states = {}
-    for number, stored in catalogue.listing.versions.items():
+    for number, stored in catalogue.versions.items():
         error = catalogue.refusals.reason(number, stored)
         status: Status = "refused" if error else "loading" if number in loaded.loading else "available"
-        states[number] = VersionState(number, status, error, stored.manifest)
+        runner = loaded.find(number, stored)
+        states[number] = VersionState(number, status, error, stored.manifest, runner.worker.runtime if runner else None)
     if live:
         states[live.version] = VersionState(live.version, "active", None, live.manifest, live.worker.runtime)
-    if (pinned := catalogue.listing.pinned) and pinned not in states:
+    if (pinned := catalogue.routing.pinned) and pinned not in states:
         states[pinned] = VersionState(pinned, "missing", "It is pinned, but missing from the store.")
     return [states[number] for number in sorted(states)]
 
 
 def problem(catalogue: Catalogue, live: Runner | None, when_empty: str) -> str | None:
     """Why the version that should be served is not."""
-    listing, refusals = catalogue.listing, catalogue.refusals
-    if listing.error:
-        return listing.error
-    if catalogue.has_held_versions and not listing.versions:
+    versions, pinned, refusals = catalogue.versions, catalogue.routing.pinned, catalogue.refusals
+    if trouble := catalogue.error or catalogue.outage:
+        return trouble
+    if catalogue.has_held_versions and not versions:
         return f"The store {catalogue.store.root} is gone, or has lost all its versions. Check its mount."
-    if listing.pinned and not (live and live.version == listing.pinned):
-        stored = listing.versions.get(listing.pinned)
-        reason = refusals.reason(listing.pinned, stored) if stored else "It is missing from the store."
-        return reason and f"The pinned version {listing.pinned} cannot be served. {reason}"
+    if pinned and not (live and live.version == pinned):
+        reason = refusals.reason(pinned, versions[pinned]) if pinned in versions else "It is missing from the store."
+        return reason and f"The pinned version {pinned} cannot be served. {reason}"
     if live:
-        return None
-    if not listing.versions:
+        return catalogue.warning
+    if not versions:
         return when_empty
-    reasons = [refusals.reason(number, stored) for number, stored in sorted(listing.versions.items())]
-    return f"Version {max(listing.versions)} is refused. {reasons[-1]}" if all(reasons) else None
+    reasons = [refusals.reason(number, stored) for number, stored in sorted(versions.items())]
+    return f"Version {max(versions)} is refused. {reasons[-1]}" if all(reasons) else None

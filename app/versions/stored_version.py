@@ -1,54 +1,49 @@
-"""A version's folder as it was at one look, and a worker that holds exactly those files."""
+"""A version as it was at one look at the store, and a worker that holds exactly those files."""
 
 import asyncio
+import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from app.settings import Settings
 from app.worker.handle import Worker
 from model.store.manifest import BadVersionError, Manifest, read_manifest, verify
-
-Stamp = tuple[object, ...]  # changes whenever one of a folder's files does
+from model.store.versions import Store
+from model.store.watcher import Stored
 
 
 @dataclass(frozen=True)
 class StoredVersion:
-    folder: Path
-    stamp: Stamp
+    stamp: str  # changes whenever one of its files does
     manifest: Manifest | None
-    error: str | None = None  # why there is no manifest
+    error: str | None  # why there is no manifest
+    hold: Callable[[], contextlib.AbstractContextManager[Path]]  # its folder, which a bucket has to download
+    stamp_now: Callable[[], str]
 
+    @classmethod
+    def in_store(cls, store: Store, number: int, seen: Stored) -> "StoredVersion":
+        return cls(seen.stamp, seen.manifest, seen.error, partial(store.hold, number), partial(store.stamp, number))
 
-def look_at(folder: Path, earlier: StoredVersion | None = None) -> StoredVersion:
-    stamp = _stamp(folder)
-    if earlier and earlier.manifest and (earlier.folder, earlier.stamp) == (folder, stamp):
-        return earlier
-    try:
-        return StoredVersion(folder, stamp, read_manifest(folder))
-    except BadVersionError as error:
-        return StoredVersion(folder, stamp, None, str(error))
+    @classmethod
+    def at(cls, folder: Path) -> "StoredVersion":
+        """One outside the store, which nothing changes."""
+        return cls("", read_manifest(folder), None, lambda: contextlib.nullcontext(folder), lambda: "")
 
-
-async def start_worker(
-    folder: Path, settings: Settings, expected: Manifest | None = None, beside_another: bool = False
-) -> tuple[Manifest, Worker]:
-    """Every worker starts here, so none answers from files that differ from their checksums."""
-    before = await asyncio.to_thread(_stamp, folder)
-    manifest = await asyncio.to_thread(verify, folder)
-    if expected not in (None, manifest):
-        raise BadVersionError("Its files were replaced by those of another model.")
-    worker = await Worker.start(folder, settings, beside_another)
-    try:
-        if not before or await asyncio.to_thread(_stamp, folder) != before:
-            raise BadVersionError("Its files changed while it was being loaded.")
-    except BaseException:
-        await worker.stop()
-        raise
-    return manifest, worker
-
-
-def _stamp(folder: Path) -> Stamp:
-    try:
-        return tuple((p.name, (s := p.stat()).st_size, s.st_mtime_ns, s.st_ctime_ns) for p in sorted(folder.rglob("*")))
-    except OSError:  # a file vanished in mid-copy
-        return ()
+    async def start_worker(
+        self, folder: Path, settings: Settings, expected: Manifest | None = None, beside_another: bool = False
+    ) -> tuple[Manifest, Worker]:
+        """Every worker starts here, so none answers from files that differ from their checksums."""
+        before = await asyncio.to_thread(self.stamp_now)
+        manifest = await asyncio.to_thread(verify, folder)
+        if expected not in (None, manifest):
+            raise BadVersionError("Its files were replaced by those of another model.")
+        worker = await Worker.start(folder, settings, beside_another)
+        try:
+            if await asyncio.to_thread(self.stamp_now) != before:
+                raise BadVersionError("Its files changed while it was being loaded.")
+        except BaseException:
+            await worker.stop()
+            raise
+        return manifest, worker

@@ -52,10 +52,13 @@ class Child:
         return await self._process.wait()
 
     async def stop(self) -> int:
+        self.send(signal.SIGKILL)
+        return await self.wait()
+
+    def send(self, number: signal.Signals) -> None:
         if self._process.returncode is None:
             with contextlib.suppress(ProcessLookupError):
-                os.kill(self.pid, signal.SIGKILL)
-        return await self.wait()
+                os.kill(self.pid, number)
 
     async def _read(self, on_line: Callable[[str], None]) -> None:
         assert self._process.stdout

@@ -1,7 +1,9 @@
 """The service's side of one worker process."""
 
 import asyncio
+import signal
 import socket
+import time
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -36,6 +38,9 @@ class Worker:
     ) -> None:
         self.child, self._reader, self._writer, self._patience = child, reader, writer, patience
         self.exit = asyncio.create_task(child.wait())
+        self.seconds_paused = 0.0
+        self._paused_since: float | None = None
+        self._timeout: tuple[asyncio.Timeout, float] | None = None  # of the exchange under way, and its length
 
     @classmethod
     async def start(cls, folder: Path, settings: Settings, beside_another: bool = False) -> "Worker":
@@ -74,6 +79,24 @@ class Worker:
         arrays = (await self._exchange(Message({"sizes": sizes}, pixels), limit)).arrays
         return [Detections(*arrays[start : start + 3]) for start in range(0, len(arrays), 3)]
 
+    def pause(self) -> None:
+        if self._paused_since is None:
+            self.child.send(signal.SIGSTOP)
+            self._paused_since = time.monotonic()
+            self._restart_timeout()
+
+    def resume(self) -> None:
+        if self._paused_since is not None:
+            self.child.send(signal.SIGCONT)
+            self.seconds_paused += time.monotonic() - self._paused_since
+            self._paused_since = None
+            self._restart_timeout()
+
+    def _restart_timeout(self) -> None:
+        if self._timeout and not self._timeout[0].expired():
+            timeout, seconds = self._timeout
+            timeout.reschedule(None if self._paused_since else asyncio.get_running_loop().time() + seconds)
+
     async def stop(self) -> int:
         self._writer.transport.abort()
         await self.child.stop()
@@ -81,7 +104,9 @@ class Worker:
 
     async def _exchange(self, request: Message, seconds: float) -> Message:
         try:
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout(None) as timeout:
+                self._timeout = timeout, seconds
+                self._restart_timeout()
                 if self._writer.is_closing():  # uvloop would raise a RuntimeError
                     raise ConnectionResetError
                 self._writer.writelines(request.pack())
@@ -91,8 +116,11 @@ class Worker:
             await self.stop()
             raise WorkerError(f"Its worker did not answer within {seconds:.0f} seconds.") from None
         except (asyncio.IncompleteReadError, OSError):
+            self._timeout = None
             await asyncio.wait([self.exit], timeout=1)  # to learn its own status
             raise WorkerError(f"Its worker {describe_exit(await self.stop(), self.child.last_line)}") from None
+        finally:
+            self._timeout = None
         if "failure" in reply.fields:
             failure = Failure(*reply.fields["failure"])
             raise WorkerError(failure.message, failure.kind == BadVersionError.__name__)

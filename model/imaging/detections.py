@@ -1,9 +1,18 @@
 """Detections as NumPy arrays, and the overlap of their boxes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+
+
+class LabelledBox(NamedTuple):
+    label: str
+    score: float
+    xmin: float
+    ymin: float
+    xmax: float
+    ymax: float
 
 
 class Detections(NamedTuple):
@@ -15,6 +24,11 @@ class Detections(NamedTuple):
 
     def select(self, which: np.ndarray | slice) -> "Detections":
         return Detections(self.boxes[which], self.scores[which], self.classes[which])
+
+    def labelled(self, names: Sequence[str]) -> list[LabelledBox]:
+        """Rounded as every reply and file has them."""
+        rows = zip(self.classes.tolist(), self.scores.tolist(), self.boxes.astype(float).round(2).tolist(), strict=True)
+        return [LabelledBox(names[index], round(score, 5), *box) for index, score, box in rows]
 
 
 def unbatch(outputs: Mapping[str, np.ndarray]) -> list[Detections]:

@@ -28,14 +28,15 @@ class Prediction:
 
     def to_dict(self) -> dict[str, Any]:
         """An entry of `results` in the reply of `/detect`."""
-        rows = zip(self.labels, self.scores.tolist(), self.boxes.astype(float).round(2).tolist(), strict=True)
         detections = [
-            {"label": label, "score": round(score, 5), "box": {"xmin": xmin, "ymin": ymin, "xmax": xmax, "ymax": ymax}}
-            for label, score, (xmin, ymin, xmax, ymax) in rows
+            {"label": label, "score": score, "box": {"xmin": xmin, "ymin": ymin, "xmax": xmax, "ymax": ymax}}
+            for label, score, xmin, ymin, xmax, ymax in self._found().labelled(self._class_names)
         ]
         return {"name": self.name, "width": self.width, "height": self.height, "detections": detections}
 
     def draw(self) -> Image.Image:
         """The upright image at full size, with boxes and captions. A file is read again for it."""
-        found = Detections(self.boxes, self.scores, self._classes)
-        return drawing.draw(self._input.open(), drawing.marks(found, self._class_names))
+        return drawing.draw(self._input.open(), drawing.marks(self._found(), self._class_names))
+
+    def _found(self) -> Detections:
+        return Detections(self.boxes, self.scores, self._classes)

@@ -17,6 +17,7 @@ WEIGHTS = "weights.safetensors"  # in format 1
 VARIABLES = "variables/variables.data-00000-of-00001"
 SELF_TEST_IMAGE = "self-test.png"
 ONNX_FILES = {"float32": "model.onnx", "int8": "model-int8.onnx"}  # each is optional
+SCORE_EDGES = tuple(tenth / 10 for tenth in range(1, 11))
 _REQUIRED = ("saved_model.pb", SELF_TEST_IMAGE)
 
 Origin = Literal["trained", "converted", "bundled", "demo"]
@@ -43,6 +44,15 @@ class Provenance(BaseModel, extra="allow"):
     preset: str
 
 
+class Profile(BaseModel):
+    """What a version found in its validation images, at the recommended thresholds."""
+
+    images: int
+    empty_share: float
+    detections_per_image: dict[str, float]  # by class
+    score_shares: list[float]  # of the detections, up to each of `SCORE_EDGES`
+
+
 class Description(BaseModel):
     """The part of a manifest that is known before the export."""
 
@@ -51,6 +61,7 @@ class Description(BaseModel):
     threshold: float = Field(ge=0, le=1)
     class_thresholds: dict[str, Annotated[float, Field(ge=0, le=1)]] = {}  # for the classes that have their own
     metrics: dict[str, Any] = {}
+    profile: Profile | None = None
     provenance: Provenance
 
     def thresholds(self) -> list[float]:

@@ -72,7 +72,10 @@ class Watcher:
         versions = earlier.versions
         try:
             versions = {number: _look_at(store, number, versions.get(number)) for number in store.versions()}
-            pinned = store.pinned()
+            # A store that went away meanwhile would seem to have versions and no pin.
+            if (pinned := store.pinned()) is None and versions and not store.versions():
+                versions = {}
+            pinned = pinned or store.pinned()  # or it went, and is back
         except (OSError, UserError) as error:
             return Listing(versions, earlier.routing, _unreadable(store, error))
         trials, warning = {}, None

@@ -55,7 +55,13 @@ class Service:
 
         return wait_for(search, f"the log line {pattern}")
 
-    def serving(self, version):
+    def models(self, model="detector"):
+        return self.http.get("/models", params={"model": model}).json()
+
+    def serving(self, version, model=None):
+        if model:
+            wait_for(lambda: self.models(model).get("active") == version, f"version {version} of {model}")
+            return self
         wait_for(lambda: self.http.get("/readyz").json().get("model_version") == version, f"version {version}")
         return self
 
@@ -91,9 +97,9 @@ class Service:
         return int(new.pop())
 
     @contextmanager
-    def frozen_worker(self):
+    def frozen_worker(self, worker=None):
         """Requests pile up for as long as this lasts."""
-        worker = self.worker
+        worker = worker or self.worker
         os.kill(worker, signal.SIGSTOP)
         try:
             yield

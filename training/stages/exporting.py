@@ -14,6 +14,7 @@ from training.engine.checkpoint import Progress
 from training.engine.initial_weights import State
 from training.engine.run_folder import RunFolder
 from training.evaluation import int8_trial
+from training.evaluation.profile import profile
 from training.evaluation.scores import Scores, score
 from training.inputs.examples import open_picture
 from training.planning.plan import Plan
@@ -34,6 +35,7 @@ def export(
     description = _describe(context, plan, scores, progress)
     scores = scores.served_by(description)
     description.metrics = scores.to_json() | {"split": "val" if "val" in dataset.splits else "train"}
+    description.profile = profile(results, description)
     draft.seal(description, record)
     say(f"\nThe best weights, from step {progress.best_step}, on {len(samples)} validation images:")
     scores.show()

@@ -9,6 +9,7 @@ from typing import NamedTuple, TextIO
 
 from PIL import ExifTags, Image
 
+from model.imaging.detections import LabelledBox
 from model.imaging.inputs import Input
 from model.inference.prediction import Prediction
 from model.predict.destination import Destination
@@ -19,20 +20,11 @@ _LOSSLESS = (".png", ".apng", ".tif", ".tiff", ".bmp", ".gif", ".pgm", ".ppm")
 JPEG_SIDE = 65_500  # the longest that the format allows
 
 
-class Box(NamedTuple):
-    label: str
-    score: float
-    xmin: float
-    ymin: float
-    xmax: float
-    ymax: float
-
-
 class Labelled(NamedTuple):
     file: Path  # the saved image
     width: int
     height: int
-    boxes: list[Box]
+    boxes: list[LabelledBox]
 
 
 class DatasetWriter(Writer):
@@ -52,7 +44,7 @@ class DatasetWriter(Writer):
         stem = self._out.stem(source.name)
         if isinstance(source, Frame):
             stem = self._out.unique(f"{stem}_{source.number:06d}")
-        boxes = [Box(d["label"], d["score"], **d["box"]) for d in prediction.to_dict()["detections"]]
+        boxes = [LabelledBox(d["label"], d["score"], **d["box"]) for d in prediction.to_dict()["detections"]]
         boxes = [box for box in boxes if box.xmax > box.xmin and box.ymax > box.ymin]
         file = _save(source, self.made(self.image_folder()), stem)
         self.write_labels(Labelled(file, prediction.width, prediction.height, boxes))

@@ -2,12 +2,47 @@
 
 import statistics
 from collections.abc import Sequence
+from typing import Any
 from urllib.parse import quote
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
+from model.imaging.detections import LabelledBox
 from model.imaging.drawing import class_colour
 from model.predict.destination import Destination
 from model.predict.writers.dataset import DatasetWriter, JsonItems, Labelled
+
+
+def as_prediction(
+    boxes: Sequence[LabelledBox],
+    width: int,
+    height: int,
+    version: str,
+    from_name: str = "label",
+    to_name: str = "image",
+) -> dict[str, Any]:
+    regions = [
+        {
+            "id": f"box{number}",
+            "type": "rectanglelabels",
+            "from_name": from_name,
+            "to_name": to_name,
+            "original_width": width,
+            "original_height": height,
+            "image_rotation": 0,
+            "score": box.score,
+            "value": {  # in percent of the image's sides
+                "x": 100 * box.xmin / width,
+                "y": 100 * box.ymin / height,
+                "width": 100 * (box.xmax - box.xmin) / width,
+                "height": 100 * (box.ymax - box.ymin) / height,
+                "rotation": 0,
+                "rectanglelabels": [box.label],
+            },
+        }
+        for number, box in enumerate(boxes, 1)
+    ]
+    score = round(statistics.fmean([box.score for box in boxes] or [0]), 5)
+    return {"model_version": version, "score": score, "result": regions}
 
 
 class LabelStudioWriter(DatasetWriter):
@@ -26,32 +61,11 @@ class LabelStudioWriter(DatasetWriter):
         self._tasks.file.write("[")
 
     def write_labels(self, image: Labelled) -> None:
-        regions = [
-            {
-                "id": f"box{number}",
-                "type": "rectanglelabels",
-                "from_name": "label",
-                "to_name": "image",
-                "original_width": image.width,
-                "original_height": image.height,
-                "image_rotation": 0,
-                "score": box.score,
-                "value": {  # in percent of the image's sides
-                    "x": 100 * box.xmin / image.width,
-                    "y": 100 * box.ymin / image.height,
-                    "width": 100 * (box.xmax - box.xmin) / image.width,
-                    "height": 100 * (box.ymax - box.ymin) / image.height,
-                    "rotation": 0,
-                    "rectanglelabels": [box.label],
-                },
-            }
-            for number, box in enumerate(image.boxes, 1)
-        ]
-        score = round(statistics.fmean([box.score for box in image.boxes] or [0]), 5)
+        prediction = as_prediction(image.boxes, image.width, image.height, "rcnn-serve")
         self._tasks.append(
             {
                 "data": {"image": f"/data/local-files/?d=images/{quote(image.file.name)}"},
-                "predictions": [{"model_version": "rcnn-serve", "score": score, "result": regions}],
+                "predictions": [prediction],
             }
         )
 

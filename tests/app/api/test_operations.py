@@ -17,6 +17,9 @@ def test_the_key_guards_the_model_but_not_the_probes_and_is_never_logged(tmp_pat
             ("POST", "/annotate"),
             ("GET", "/models"),
             ("POST", "/v2/models/detector/infer"),
+            ("GET", "/v2/models/detector/config"),
+            ("POST", "/v1/vision/detection"),
+            ("POST", "/hf/object-detection"),
         ]
         for method, path in guarded:
             for wrong in ({}, {"X-API-Key": "k3"}, {"Authorization": "Bearer t0ken"}):

@@ -31,6 +31,8 @@ def simulate(monkeypatch):
             return []
 
     class Worker:
+        seconds_paused = 0
+
         def __init__(self, seconds):
             self.runtime, self.exit = Runtime("onnx", "int8", None, "", 2, seconds), asyncio.Future()
 
@@ -39,7 +41,7 @@ def simulate(monkeypatch):
             return ["found"] * len(pixels)
 
     async def main(capacity, scenario):
-        return await scenario(Runner(1, None, Worker(1 / capacity), None, 0.003))
+        return await scenario(Runner("detector", 1, None, Worker(1 / capacity), None, 0.003))
 
     def run(capacity, scenario):
         clock = Clock()

@@ -5,21 +5,23 @@ import errno
 
 from app.settings import Settings
 from app.versions import refusals
-from app.versions.served_model import ServedModel
+from app.versions.registry import Registry
 from app.worker.handle import Worker, WorkerError
 from model.store import manifest
+from model.store.watcher import Watcher
 
 
 def follow(store, until):
     async def run():
-        model = ServedModel(store, Settings(poll_seconds=0.01, default_model=False))
+        registry = Registry(Watcher(store.root), Settings(poll_seconds=0.01, default_model=False))
+        model = registry.get(None)
         try:
             async with asyncio.timeout(180):
                 while not until(model):  # noqa: ASYNC110
                     await asyncio.sleep(0.01)
             return model.live and model.live.version
         finally:
-            await model.stop()
+            await registry.stop()
 
     return asyncio.run(run())
 

@@ -1,0 +1,95 @@
+"""Hugging Face's object-detection task, as `InferenceClient` speaks it."""
+
+from typing import Any
+
+from fastapi import APIRouter, Depends, Request, Response
+from pydantic import BaseModel, Field, RootModel, ValidationError
+
+from app.api import uploads
+from app.api.addressing import address
+from app.api.dependencies import TheIntake, api_key
+from app.api.intake import Intake
+from app.api.schemas import DETECTION_ERRORS
+from app.pipeline import detection
+from app.pipeline.ticket import Ticket, Upload
+from model.inference.filtering import Filter
+
+router = APIRouter(
+    prefix="/hf/object-detection", tags=["hugging face"], dependencies=[Depends(api_key)], responses=DETECTION_ERRORS
+)
+
+_JSON = {
+    "inputs": {"type": "string", "description": "base64"},
+    "parameters": {"type": "object", "properties": {"threshold": {"type": "number"}}},
+}
+_CONTENT = {
+    "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
+    "application/json": {"schema": {"type": "object", "properties": _JSON, "required": ["inputs"]}},
+}
+_OPTIONS: dict[str, Any] = {"openapi_extra": {"requestBody": {"required": True, "content": _CONTENT}}}
+
+
+class _Parameters(BaseModel, extra="allow"):
+    threshold: float | None = Field(None, ge=0, le=1)
+
+
+class _Call(BaseModel):
+    inputs: str
+    parameters: _Parameters | None = None
+
+
+class WholeBox(BaseModel):
+    xmin: int
+    ymin: int
+    xmax: int
+    ymax: int
+
+
+class HuggingFaceDetection(BaseModel):
+    label: str
+    score: float
+    box: WholeBox
+
+
+HuggingFaceReply = RootModel[list[HuggingFaceDetection]]
+
+
+@router.post("", response_model=HuggingFaceReply, **_OPTIONS)
+async def detect(request: Request, intake: TheIntake) -> Response:
+    """One image: the raw body, or base64 in `inputs`."""
+    return await _answer(request, intake, None)
+
+
+@router.post("/{name}", response_model=HuggingFaceReply, **_OPTIONS)
+async def detect_with(name: str, request: Request, intake: TheIntake) -> Response:
+    """The same, with a named model."""
+    return await _answer(request, intake, name)
+
+
+async def _answer(request: Request, intake: Intake, name: str | None) -> Response:
+    async def work(ticket: Ticket) -> Response:
+        upload, parameters = await ticket.parse(_read, uploads.parsing_bytes(ticket.body, ""))
+        request.state.ignored = list(parameters.model_extra or ())
+        (outcome,) = await detection.detect(ticket, [upload], Filter(parameters.threshold))
+        found = [
+            HuggingFaceDetection(
+                label=box.label,
+                score=box.score,
+                box=WholeBox(**dict(zip(WholeBox.model_fields, map(round, box[2:]), strict=True))),
+            )
+            for box in outcome.boxes(ticket.runner.manifest.classes)
+        ]
+        return Response(HuggingFaceReply(found).model_dump_json(), media_type="application/json")
+
+    return await intake.handle(request, address(request, name), work)
+
+
+def _read(body: bytes) -> tuple[Upload, _Parameters]:
+    nothing = _Parameters.model_validate({})
+    if not uploads.is_json(body):
+        return Upload("image", body), nothing
+    try:
+        call = _Call.model_validate(uploads.load_json(body))
+    except ValidationError as error:
+        raise uploads.invalid(error, 'Send {"inputs": "<base64>", "parameters": {"threshold": 0.5}}.') from None
+    return uploads.from_base64("inputs", call.inputs), call.parameters or nothing
