@@ -11,7 +11,10 @@ COMMA := ,
 PYTHON ?= $(shell for p in python3.13 python3.12 python3.11 python3 python; do \
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
 
-.PHONY: install serve test lint format check-deploy check-bucket check-wheel check-compat parity bench constraints
+# For the development environment. uv is faster, and pip comes with Python.
+INSTALL = $(if $(shell command -v uv),uv pip install --quiet --python $(VENV),$(VENV)/bin/python -m pip install --disable-pip-version-check)
+
+.PHONY: install serve test lint format check-deploy check-bucket check-clients check-wheel check-compat parity bench constraints
 
 install: $(VENV)/.installed-gpu-$(GPU)
 
@@ -36,6 +39,9 @@ check-deploy: $(VENV)/.installed-dev .tools/bin/kube-apiserver
 
 check-bucket: $(VENV)/.installed-dev .tools/bin/minio
 	PATH="$(CURDIR)/.tools/bin:$$PATH" $(VENV)/bin/python -m pytest checks/bucket $(ARGS)
+
+check-clients: $(VENV)/.installed-dev .tools/label-studio/bin/label-studio
+	PATH="$(CURDIR)/.tools/label-studio/bin:$$PATH" $(VENV)/bin/python -m pytest checks/clients $(ARGS)
 
 check-wheel: $(VENV)/.installed-dev
 	$(VENV)/bin/python -m pytest checks/test_wheel.py $(ARGS)
@@ -64,7 +70,7 @@ $(VENV)/.installed-gpu-$(GPU): pyproject.toml constraints.txt | $(VENV)/bin/pyth
 	@touch $@
 
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(VENV)/bin/python
-	$(VENV)/bin/python -m pip install --disable-pip-version-check -c constraints.txt -e ".[train,video,s3,dev]"
+	$(INSTALL) -c constraints.txt -e ".[train,video,s3,dev]"
 	@touch $@
 
 # PyTorch pins CUDA libraries of its own, so the peers go in first and without the constraints.
@@ -72,6 +78,10 @@ $(PEERS_VENV)/.installed-peers: pyproject.toml constraints.txt benchmarks/peers.
 	$(PEERS_VENV)/bin/python -m pip install --disable-pip-version-check -r benchmarks/peers.txt
 	$(PEERS_VENV)/bin/python -m pip install --disable-pip-version-check -c constraints.txt -e ".[$(EXTRAS),dev]"
 	@touch $@
+
+.tools/label-studio/bin/label-studio: | .tools/bin/minio
+	$(PYTHON) -m venv .tools/label-studio
+	.tools/label-studio/bin/python -m pip install --disable-pip-version-check label-studio
 
 .tools/bin/kube-apiserver .tools/bin/minio:
 	@command -v micromamba >/dev/null || { echo "This check installs its tools with micromamba:" \

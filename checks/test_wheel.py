@@ -19,8 +19,8 @@ def test_the_wheel_serves_and_predicts_from_an_empty_folder(tmp_path, monkeypatc
     subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, source], check=True)
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
     (wheel,) = tmp_path.glob("*.whl")
-    install = ["install", "-q", "--no-compile", "-c", ROOT / "constraints.txt", wheel]  # most files are never imported
-    subprocess.run([python, "-m", "pip", *install], check=True)
+    installer = ["uv", "pip", "install", "--python", python] if shutil.which("uv") else [python, "-m", "pip", "install"]
+    subprocess.run([*installer, "-q", "-c", ROOT / "constraints.txt", wheel], check=True)
     shutil.rmtree(source)
     empty.mkdir()
 

@@ -22,7 +22,7 @@ WORKDIR /opt/project
 COPY pyproject.toml constraints.txt ./
 RUN touch README.md LICENSE \
     && python3 -m venv /opt/venv \
-    && pip install --no-cache-dir --constraint constraints.txt . \
+    && pip install --no-cache-dir --constraint constraints.txt ".[s3,gcs]" \
     && useradd --uid 10001 --user-group --no-create-home detector \
     && install -d -o detector -g detector /model-store /runs /data \
     && install -d -m 1777 /cache
@@ -42,6 +42,7 @@ RUN HF_HUB_CACHE=/tmp/hub python -m model.bundled "$DETECTOR_DEFAULT_MODEL_DIR" 
         "$DETECTOR_WEIGHTS_DIR/facebook/detr-resnet-50/model.safetensors"
 COPY app /opt/rcnn-serve/code/app
 COPY training /opt/rcnn-serve/code/training
+COPY rcnn_serve.py /opt/rcnn-serve/code/
 RUN python -m compileall -q /opt/rcnn-serve/code && chmod -R a+rX /opt/rcnn-serve
 
 # hadolint ignore=DL3006

@@ -58,6 +58,13 @@ def test_the_autoscaler_reads_a_gauge_that_exists():
     assert {family.name: family.type for family in REGISTRY.collect()}[name] == "gauge"
 
 
+def test_the_alerts_and_the_dashboard_read_metrics_that_exist():
+    text = "".join(path.read_text() for path in (ROOT / "monitoring").iterdir())
+    endings = {"counter": ["_total"], "histogram": ["_bucket", "_count", "_sum"]}
+    known = {family.name + end for family in REGISTRY.collect() for end in endings.get(family.type, [""])}
+    assert {"detector_images_total"} < set(re.findall(r"detector_\w+", text)) <= known
+
+
 def test_the_store_is_mounted_where_the_image_looks_and_hides_nothing():
     assert set(re.findall(r"DETECTOR_STORE=(\S+)", TEXT)) == {STORE}
     assert all(f"./{DEFAULTS.store}:{STORE}" in service["volumes"] for service in SERVICES.values())

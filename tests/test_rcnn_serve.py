@@ -29,7 +29,7 @@ def test_help_lists_the_commands_and_a_wrong_one_is_refused(tmp_path):
     assert (wrong.returncode, "invalid choice: 'predcit'" in wrong.stderr) == (2, True)
 
 
-@pytest.mark.parametrize("command", ["predict", "convert"])
+@pytest.mark.parametrize("command", ["predict", "convert", "serve", "store", "export"])
 def test_usage_needs_no_extra_and_shows_the_name_that_was_typed(command, crowded):
     assert rcnn_serve(command, "--help", cwd=crowded, without=TRAIN_EXTRA).stdout.startswith(
         f"usage: rcnn-serve {command} "

@@ -12,7 +12,7 @@ from training.datasets.arguments import add_data_arguments, dataset_from
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("python -m training.check", description="Check a dataset, and leave it as it is.")
+    parser = argparse.ArgumentParser(description="Check a dataset, and leave it as it is.")
     add_data_arguments(parser)
     parser.add_argument("--image-size", type=options.bounded(int, 64, 4096), metavar="N", help="as for training.run")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")

@@ -14,7 +14,7 @@ from training.datasets.arguments import add_data_arguments, dataset_from
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("python -m training.evaluate", description="Score a stored version.")
+    parser = argparse.ArgumentParser(description="Score a stored version.")
     parser.add_argument(
         "--model", metavar="STORE|VERSION_DIR", help="default: ./model-store, or else the default model"
     )

@@ -13,7 +13,7 @@ from training.datasets.arguments import add_data_arguments, dataset_from
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("python -m training.optimize", description="Copy a version, with ONNX graphs.")
+    parser = argparse.ArgumentParser(description="Copy a version, with ONNX graphs.")
     parser.add_argument("version", type=Path, metavar="VERSION_DIR")
     parser.add_argument("out", type=Path, metavar="OUT_DIR")
     add_data_arguments(parser, required=False)

@@ -104,7 +104,7 @@ class DeviceOptions:
 
 
 def run_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("python -m training.run", description="Train a Faster R-CNN and publish it.")
+    parser = argparse.ArgumentParser(description="Train a Faster R-CNN and publish it.")
     add_data_arguments(parser, required=False)
     add_store_arguments(parser)
     count = bounded(int, 1)

@@ -64,7 +64,10 @@ def dry_run(kubectl, items):
     return result.returncode, result.stderr
 
 
-@pytest.mark.parametrize("folder", ["overlays/cpu", "overlays/gpu", "jobs/train", "jobs/train-workers"])
+@pytest.mark.parametrize(
+    "folder",
+    ["overlays/cpu", "overlays/gpu", "overlays/bucket", "overlays/bucket/train", "jobs/train", "jobs/train-workers"],
+)
 def test_it_is_admitted_without_a_warning(kubectl, folder):
     assert dry_run(kubectl, build(ROOT / "k8s" / folder)) == (0, "")
 

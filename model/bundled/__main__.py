@@ -13,7 +13,7 @@ from model.store.manifest import Description, Int8
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("python -m model.bundled", description="Build the default model.")
+    parser = argparse.ArgumentParser(description="Build the default model.")
     parser.add_argument("folder", type=Path, metavar="DIR", help="a new folder, such as model-store/1")
     folder: Path = parser.parse_args().folder
     if folder.exists() and any(folder.iterdir()):

@@ -36,7 +36,7 @@ def _parser() -> argparse.ArgumentParser:
         "--store", metavar="DIR|URL", help="a folder, s3://... or gs://... (default: $DETECTOR_STORE or model-store)"
     )
     shared.add_argument("--name", help=f"the model's name in the store (default: {DEFAULT_NAME})")
-    parser = argparse.ArgumentParser("python -m model.store", description="Manage model versions.", parents=[shared])
+    parser = argparse.ArgumentParser(description="Manage model versions.", parents=[shared])
     subparsers = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:

@@ -81,6 +81,12 @@ def test_the_version_has_onnx_and_records_the_scores_that_decided_on_int8(traine
     assert manifest.int8.verdict in trained.output
 
 
+def test_the_version_records_what_it_found_in_validation(trained):
+    profile = verify(trained.store / "1").profile
+    assert (profile.images, profile.empty_share, profile.score_shares[-1]) == (5, 0.2, 1)
+    assert profile.detections_per_image == pytest.approx({"red": 0.8, "<b>$blue$": 0.8}, abs=0.21)
+
+
 def test_optimize_copies_a_version_with_its_scores(trained, data, tmp_path):
     command = [sys.executable, "-m", "training.optimize", trained.store / "1", tmp_path, "--data", data]
     subprocess.run(command, cwd=ROOT, check=True)
