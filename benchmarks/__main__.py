@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -11,7 +12,7 @@ from pathlib import Path
 from benchmarks.timing import HEADER
 from model import runtime
 
-_PARTS = ("ops", "network", "serving", "swaps", "released", "caching", "small-models", "converted", "race")
+_PARTS = ("ops", "network", "serving", "swaps", "rollout", "released", "caching", "small-models", "converted", "race")
 
 
 def main() -> None:
@@ -20,6 +21,7 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
     parser.add_argument("--swaps", type=int, default=30, metavar="N")
     parser.add_argument("--bccd", type=Path, metavar="DIR", help="for `caching` and `race`, which need it")
+    parser.add_argument("--model", type=Path, metavar="DIR", help="a built default model, which saves building one")
     arguments = parser.parse_args()
     device = arguments.device
     if device == "cpu":
@@ -33,13 +35,16 @@ def main() -> None:
         torch.set_num_threads(runtime.usable_cores())
     with tempfile.TemporaryDirectory() as scratch:
         version = Path(scratch, "1")
-        if {"network", "serving", "swaps", "released", "small-models"} & set(arguments.only):
+        if arguments.model:
+            shutil.copytree(arguments.model, version)
+        elif {"network", "serving", "swaps", "rollout", "released", "small-models"} & set(arguments.only):
             subprocess.run([sys.executable, "-m", "model.bundled", version], check=True, stdout=subprocess.DEVNULL)
         inputs = {
             "ops": [device],
             "network": [version, device],
             "serving": [version, device],
             "swaps": [version, device, arguments.swaps],
+            "rollout": [version, device],
             "released": [version, device],
             "caching": [arguments.bccd, device],
             "small-models": [version],

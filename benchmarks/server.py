@@ -38,10 +38,10 @@ class Server:
                 return 0, b""
             return reply.status, reply.read()
 
-    def detect(self, body: bytes) -> float:
+    def detect(self, body: bytes, query: str = "") -> float:
         """The latency in milliseconds."""
         began = time.perf_counter()
-        status, reply = self.call("/detect", body)
+        status, reply = self.call(f"/detect{query}", body)
         if status != 200:
             raise RuntimeError(f"/detect answered {status}: {reply[:300]!r}")
         return 1000 * (time.perf_counter() - began)

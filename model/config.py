@@ -57,7 +57,17 @@ class InputSpec:
             wide = {(short, four_by_three)}
         else:
             wide = {(short, short), (short, long), (min(round_up(self.long_side * 9 / 16), short), long)}
-        return sorted(wide | {(w, h) for h, w in wide}, key=lambda shape: (shape[0] * shape[1], shape))
+        return _both_ways(wide)
+
+    @property
+    def compiled_shapes(self) -> list[Shape]:
+        """A few shapes, smallest first, of which one holds any padded image."""
+        short, long = round_up(self.short_side), round_up(self.long_side)
+        return _both_ways({*self.shapes, (short, long)})
+
+
+def _both_ways(shapes: set[Shape]) -> list[Shape]:
+    return sorted(shapes | {(w, h) for h, w in shapes}, key=lambda shape: (shape[0] * shape[1], shape))
 
 
 @dataclass(frozen=True)

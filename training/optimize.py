@@ -5,8 +5,8 @@ from pathlib import Path
 
 from model import labels, runtime
 from model.errors import UserError, run_command
-from model.export import weights
 from model.imaging import images
+from model.store import weights
 from model.store.manifest import SELF_TEST_IMAGE, verify
 from training import options
 from training.datasets.arguments import add_data_arguments, dataset_from

@@ -40,6 +40,9 @@ class Batcher:
         """Each goes again alone, so that an image that kills the worker takes no other with it."""
         for item in batch:
             item.retried = True
+        self.put_back(batch)
+
+    def put_back(self, batch: list[Item]) -> None:
         self._waiting[:0] = batch
 
     def drain(self) -> list[Item]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
@@ -36,7 +37,8 @@ class Runner:
         self.failure: str | None = None  # set for good if it can no longer answer
         self.worker, self._restart = worker, restart
         self._batcher = Batcher(worker.runtime.max_batch, wait)
-        self._running: list[Item] = []
+        self._running: dict[asyncio.Task[None], list[Item]] = {}
+        self._last_answer = 0.0
         self._leases = 0
         self._idle = asyncio.Event()
         self._task = liveness.watch(asyncio.create_task(self._serve()), f"The task that feeds version {version}")
@@ -89,23 +91,35 @@ class Runner:
             await self._feed()
         finally:
             self.failure = self.failure or "It was stopped."
-            self._fail([*self._running, *self._batcher.drain()], self.failure)
+            for task in self._running:
+                task.cancel()
+            self._fail([*itertools.chain(*self._running.values()), *self._batcher.drain()], self.failure)
 
     async def _feed(self) -> None:
         while not self.failure:
-            batch = asyncio.create_task(self._batcher.next_batch())
+            has_room = len(self._running) < self.worker.runtime.batches_at_once
+            coming = [asyncio.create_task(self._batcher.next_batch())] if has_room else []
             try:
-                await asyncio.wait([batch, self.worker.exit], return_when=asyncio.FIRST_COMPLETED)
+                await asyncio.wait([*coming, *self._running, self.worker.exit], return_when=asyncio.FIRST_COMPLETED)
             finally:
-                batch.cancel()
-            if batch.done():
-                self._running = batch.result()
-                await self._run(self._running)
-                self._running = []
-            if not self.has_worker:
+                for task in coming:
+                    task.cancel()
+            if batch := next((task.result() for task in coming if task.done()), None):
+                self._running[asyncio.create_task(self._run(batch, after=[*self._running]))] = batch
+            # A second try runs alone, so that it takes no other batch with it.
+            wait_for_all = not self.has_worker or bool(batch and batch[0].retried)
+            for running in [task for task in self._running if wait_for_all or task.done()]:
+                await running
+                del self._running[running]
+            if not self.has_worker and not self._running:
                 await self._replace_worker()
 
-    async def _run(self, batch: list[Item]) -> None:
+    async def _run(self, batch: list[Item], after: list[asyncio.Task[None]]) -> None:
+        if batch[0].retried and after:
+            await asyncio.wait(after)
+        if after and not self.has_worker:  # it has had no chance
+            self._batcher.put_back(batch)
+            return
         began, paused = time.monotonic(), self.worker.seconds_paused
         metrics.BATCH_SIZE.observe(len(batch))
         for item in batch:
@@ -119,7 +133,8 @@ class Runner:
             self.recent.extend([str(error)] * len(lost))
             self._batcher.retry(batch)
             return
-        metrics.MODEL_SECONDS.observe(seconds := time.monotonic() - began - (self.worker.seconds_paused - paused))
+        began, self._last_answer = max(began, self._last_answer), time.monotonic()
+        metrics.MODEL_SECONDS.observe(seconds := self._last_answer - began - (self.worker.seconds_paused - paused))
         self.recent.extend([None] * len(batch))
         self.admission.record(seconds / len(batch))
         for item, found in zip(batch, results, strict=True):

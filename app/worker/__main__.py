@@ -3,6 +3,7 @@
 import socket
 import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from app.worker.protocol import PREFIX, Message, Order, Runtime
 from model import runtime
 from model.failures import Failure
 from model.inference import loading
+from model.inference.devices import is_out_of_memory
 from model.store.manifest import read_manifest
 
 
@@ -25,15 +27,14 @@ def _incoming(channel: socket.socket) -> Iterator[Message]:
 
 def _failure(error: Exception) -> Message:
     kind = type(error).__name__
-    if isinstance(error, MemoryError) or kind == "ResourceExhaustedError":
-        return Message({"failure": Failure("It ran out of memory.", kind)}, [])
+    if is_out_of_memory(error):
+        return Message({"failure": Failure("It ran out of memory.", MemoryError.__name__)}, [])
     return Message({"failure": Failure(str(error).strip()[:500] or kind, kind)}, [])
 
 
 def main(load: Callable[..., loading.Loaded] = loading.load) -> None:
     runtime.prepare()
     follow_parent()
-    sys.modules["keras"] = None  # type: ignore[assignment]  # TensorFlow would import it, and a SavedModel needs none
     channel = socket.socket(fileno=int(sys.argv[1]))
     messages = _incoming(channel)
 
@@ -42,23 +43,32 @@ def main(load: Callable[..., loading.Loaded] = loading.load) -> None:
 
     try:
         order = Order(**next(messages).fields)
+        if order.precision != "float16":  # TensorFlow would import Keras, and a SavedModel needs none
+            sys.modules["keras"] = None  # type: ignore[assignment]
         manifest = read_manifest(Path(order.folder))
         loaded = load(Path(order.folder), manifest, order.backend, order.precision, order.device)
         heap.tidy()  # of the graphs that were tried and not chosen
         max_batch = order.batch_sizes["gpu" if loaded.gpu else "cpu"]
-        seconds = warm_up.run(loaded, manifest.input_shapes, max_batch, order.beside_another)
+        seconds = warm_up.run(loaded, manifest, max_batch, order.beside_another)
     except Exception as error:
         send(_failure(error))
         return
-    send(Message(Runtime(loaded.name, loaded.precision, loaded.gpu, loaded.reason, max_batch, seconds)._asdict(), []))
+    chosen = Runtime(loaded.name, loaded.precision, loaded.gpu, loaded.reason, max_batch, seconds)
+    send(Message(chosen._asdict(), []))
 
-    for request in messages:
+    def answer(request: Message) -> Message:
         try:
             results = loaded.backend(np.stack(request.arrays), request.fields["sizes"])
-            reply = Message({}, [column for found in results for column in found])
         except Exception as error:
-            reply = _failure(error)
-        send(reply)
+            return _failure(error)
+        return Message({}, [column for found in results for column in found])
+
+    with ThreadPoolExecutor(chosen.batches_at_once) as running, ThreadPoolExecutor(1) as sender:
+        for request in messages:
+            if chosen.batches_at_once == 1:
+                send(answer(request))
+            else:  # in the order of the requests
+                sender.submit(lambda reply: send(reply.result()), running.submit(answer, request))
 
 
 if __name__ == "__main__":

@@ -38,6 +38,7 @@ class Worker:
     ) -> None:
         self.child, self._reader, self._writer, self._patience = child, reader, writer, patience
         self.exit = asyncio.create_task(child.wait())
+        self._reading = asyncio.Lock()  # first come, first served, as the replies are
         self.seconds_paused = 0.0
         self._paused_since: float | None = None
         self._timeout: tuple[asyncio.Timeout, float] | None = None  # of the exchange under way, and its length
@@ -102,25 +103,28 @@ class Worker:
         await self.child.stop()
         return await asyncio.shield(self.exit)
 
+    async def _reply(self, seconds: float) -> Message:
+        async with self._reading, asyncio.timeout(None) as timeout:
+            self._timeout = timeout, seconds
+            try:
+                self._restart_timeout()
+                lengths = PREFIX.unpack(await self._reader.readexactly(PREFIX.size))
+                return Message.unpack(*[await self._reader.readexactly(length) for length in lengths])
+            finally:
+                self._timeout = None
+
     async def _exchange(self, request: Message, seconds: float) -> Message:
         try:
-            async with asyncio.timeout(None) as timeout:
-                self._timeout = timeout, seconds
-                self._restart_timeout()
-                if self._writer.is_closing():  # uvloop would raise a RuntimeError
-                    raise ConnectionResetError
-                self._writer.writelines(request.pack())
-                lengths = PREFIX.unpack(await self._reader.readexactly(PREFIX.size))
-                reply = Message.unpack(*[await self._reader.readexactly(length) for length in lengths])
+            if self._writer.is_closing():  # uvloop would raise a RuntimeError
+                raise ConnectionResetError
+            self._writer.writelines(request.pack())
+            reply = await self._reply(seconds)
         except TimeoutError:
             await self.stop()
             raise WorkerError(f"Its worker did not answer within {seconds:.0f} seconds.") from None
         except (asyncio.IncompleteReadError, OSError):
-            self._timeout = None
             await asyncio.wait([self.exit], timeout=1)  # to learn its own status
             raise WorkerError(f"Its worker {describe_exit(await self.stop(), self.child.last_line)}") from None
-        finally:
-            self._timeout = None
         if "failure" in reply.fields:
             failure = Failure(*reply.fields["failure"])
             raise WorkerError(failure.message, failure.kind == BadVersionError.__name__)

@@ -34,6 +34,11 @@ class Runtime(NamedTuple):
     seconds_per_image: float
 
     @property
+    def batches_at_once(self) -> int:
+        """A GPU's next batch is sent, padded and copied to it while one runs."""
+        return 2 if self.gpu else 1
+
+    @property
     def device(self) -> str:
         return f"GPU ({self.gpu}, XLA)" if self.gpu else "CPU"
 

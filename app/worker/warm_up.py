@@ -1,15 +1,15 @@
 """Running a loaded version before it takes traffic, and timing it."""
 
 import time
-from collections.abc import Sequence
 
 import numpy as np
 
 from model.config import Shape
 from model.inference.loading import Loaded
+from model.store.manifest import Manifest
 
 
-def run(loaded: Loaded, shapes: Sequence[Shape], max_batch: int, beside_another: bool) -> float:
+def run(loaded: Loaded, manifest: Manifest, max_batch: int, beside_another: bool) -> float:
     """Returns the seconds that an image of the largest shape takes, once nothing is left to compile."""
 
     def timed(shape: Shape, count: int) -> float:
@@ -17,6 +17,7 @@ def run(loaded: Loaded, shapes: Sequence[Shape], max_batch: int, beside_another:
         loaded.backend(np.zeros((count, *shape, 3), np.uint8), [shape] * count)
         return time.monotonic() - began
 
+    shapes = manifest.config.input.compiled_shapes if loaded.gpu else manifest.input_shapes
     if loaded.name == "tensorflow":  # ONNX Runtime is as fast on a shape's first image as on its second
         # XLA compiles for each padded batch size. A CPU only has to see each shape.
         counts = [1 << power for power in range((max_batch - 1).bit_length() + 1)] if loaded.gpu else [1]
@@ -25,4 +26,4 @@ def run(loaded: Loaded, shapes: Sequence[Shape], max_batch: int, beside_another:
                 seconds = timed(shape, count)
                 if beside_another and not loaded.gpu:
                     time.sleep(seconds)  # the version that is serving gets the cores back, and drains its queue
-    return timed(max(shapes, key=lambda shape: shape[0] * shape[1]), 1)
+    return timed(max(manifest.input_shapes, key=lambda shape: shape[0] * shape[1]), 1)

@@ -9,8 +9,9 @@ import onnx
 
 from model import runtime
 from model.errors import UserError, printable, run_command
-from model.export import kernels, weights
+from model.export import kernels
 from model.files import write_atomically
+from model.store import weights
 from model.store.locate import locate
 from model.store.manifest import ONNX_FILES, Manifest
 

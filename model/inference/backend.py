@@ -9,7 +9,7 @@ from model.config import Shape
 from model.imaging.detections import Detections
 
 BackendChoice = Literal["auto", "tensorflow", "onnx"]
-PrecisionChoice = Literal["auto", "float32", "int8"]
+PrecisionChoice = Literal["auto", "float32", "float16", "int8"]
 DeviceChoice = Literal["auto", "cpu", "gpu"]
 
 INPUTS = ("images", "image_sizes")

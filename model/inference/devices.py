@@ -1,41 +1,86 @@
-"""Choosing between CPU and GPU."""
+"""Choosing between CPU and GPU, and setting a GPU up for serving."""
 
-import ctypes
+import hashlib
 import os
+import sys
+from importlib import metadata
 
+from model import runtime
 from model.errors import UserError
+from model.inference import cuda
 
-_DRIVER = "libcuda.so.1"
+_SHARE = 0.45  # of the card's memory, so that two versions fit during a swap, each with its CUDA context
 
 
 class NoGpuError(UserError):
     pass
 
 
+class UnusableGpuError(NoGpuError):
+    """TensorFlow sees it, but cannot run a convolution on it."""
+
+
 def choose(wanted: str) -> str | None:
     """The name of the GPU to use, or None for the CPU."""
-    if wanted != "gpu" and not _has_driver():  # TensorFlow, which is slow to import, would find none either
+    if wanted == "cpu" or (wanted == "auto" and not cuda.driver()):  # without TensorFlow, which is slow to import
         return None
+    card, is_ours = cuda.first_card(), "tensorflow" not in sys.modules  # a host program has made its own settings
+    if card and is_ours:
+        keep_compiled_programs(card.name)
+        os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     import tensorflow as tf
 
-    gpus = [] if wanted == "cpu" else tf.config.list_physical_devices("GPU")
+    gpus = tf.config.list_physical_devices("GPU")
     if wanted == "gpu" and not gpus:
         raise NoGpuError(
             f"The device is set to gpu, but TensorFlow finds no GPU: {_cause(tf.test.is_built_with_cuda())}."
         )
-    tf.config.set_visible_devices(gpus[:1], "GPU")
     if not gpus:
         return None
-    tf.config.experimental.set_memory_growth(gpus[0], True)  # two workers share the GPU during a swap
-    return str(tf.config.experimental.get_device_details(gpus[0]).get("device_name", gpus[0].name))
-
-
-def _has_driver() -> bool:
+    if card and is_ours:
+        tf.config.set_visible_devices(gpus[:1], "GPU")
+        limit = tf.config.LogicalDeviceConfiguration(memory_limit=int(_SHARE * card.mib))
+        tf.config.set_logical_device_configuration(gpus[0], [limit])
+    name = str(tf.config.experimental.get_device_details(gpus[0]).get("device_name", gpus[0].name))
     try:
-        ctypes.CDLL(_DRIVER)
-    except OSError:
-        return False
-    return True
+        convolve = tf.function(lambda x: tf.nn.conv2d(x, x, 1, "SAME"), jit_compile=True, autograph=False)
+        with tf.device("GPU:0"):
+            convolve(tf.ones([8, 8, 8, 8])).numpy()
+    except tf.errors.OpError as error:
+        if is_out_of_memory(error):
+            raise MemoryError from error
+        raise UnusableGpuError(f"TensorFlow cannot use the GPU {name}: {error.message.strip()[:300]}") from error
+    return name
+
+
+def leave_gpus_alone() -> None:
+    """Or TensorFlow would take memory on each, though it runs on the CPU. A host program's settings stay."""
+    if "tensorflow" not in sys.modules:
+        import tensorflow as tf
+
+        tf.config.set_visible_devices([], "GPU")
+
+
+def keep_compiled_programs(card: str) -> None:
+    """Before TensorFlow is imported. XLA's own key has neither the card nor its own version."""
+    key = hashlib.sha256(f"{card} {metadata.version('tensorflow')}".encode()).hexdigest()[:16]
+    folder, flags = runtime.cache_folder() / "xla" / key, os.environ.get("TF_XLA_FLAGS", "")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:  # each load then compiles for itself
+        return
+    if os.access(folder, os.W_OK) and "persistent_cache_directory" not in flags:
+        os.environ["TF_XLA_FLAGS"] = f"{flags} --tf_xla_persistent_cache_directory='{folder}'".strip()
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Copies to a full card, and CUDA's libraries, report it as an InternalError or an UnknownError."""
+    signs = ("out of memory", "out_of_memory", "alloc_failed", "dst tensor is not initialized", "failed to allocate")
+    return (
+        isinstance(error, MemoryError)
+        or type(error).__name__ == "ResourceExhaustedError"
+        or any(sign in str(error).lower() for sign in signs)
+    )
 
 
 def _cause(built_with_cuda: bool) -> str:
@@ -43,8 +88,8 @@ def _cause(built_with_cuda: bool) -> str:
         return "CUDA_VISIBLE_DEVICES hides them all"
     if not built_with_cuda:
         return "its build for this platform has no CUDA support"
-    if not _has_driver():
+    if (library := cuda.driver()) is None:
         return "the NVIDIA driver (libcuda.so.1) is not installed, or this container was given no GPU"
-    if code := ctypes.CDLL(_DRIVER).cuInit(0):
+    if code := library.cuInit(0):
         return f"the NVIDIA driver does not start (CUDA error {code}); check `nvidia-smi`"
     return "the driver works, but the CUDA libraries are missing; install the [gpu] extra"

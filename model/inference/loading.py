@@ -1,14 +1,14 @@
 """Choosing what runs a version on this machine, and proving it."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from model.errors import UserError
 from model.inference import devices
 from model.inference.backend import Backend, BackendChoice, DeviceChoice, PrecisionChoice
 from model.inference.onnx import OnnxBackend
-from model.inference.saved_model import SavedModelBackend
+from model.inference.saved_model import CompiledBackend, SavedModelBackend
 from model.inference.self_test import self_test, self_test_input
 from model.store.manifest import ONNX_FILES, BadVersionError, Manifest
 
@@ -31,27 +31,51 @@ def load(
 ) -> Loaded:
     """The fastest way to run the version that the choices allow and that passes its self-test here."""
     check_choices(backend, precision, device)
-    needs_onnx = backend == "onnx" or precision == "int8"
-    gpu = None if needs_onnx else devices.choose(device)
-    if gpu:
-        reason = "A GPU runs the SavedModel."
-    elif backend == "tensorflow":
+    needs_onnx, note = backend == "onnx" or precision == "int8", ""
+    try:
+        if gpu := None if needs_onnx else devices.choose(device):
+            return _load_on_gpu(folder, manifest, precision, gpu)
+    except devices.UnusableGpuError as error:
+        if device == "gpu":
+            raise
+        note = f"{error} The CPU serves instead. "
+    if precision == "float16":
+        precision, note = "auto", f"{note}float16 needs a GPU. "
+    if backend == "tensorflow":
         reason = "TensorFlow was asked for."
     else:
         try:
-            return _load_onnx(folder, manifest, precision)
+            loaded = _load_onnx(folder, manifest, precision)
+            return replace(loaded, reason=note + loaded.reason)
         except BadVersionError as error:
             if needs_onnx:
                 raise
             reason = str(error)
-    saved = SavedModelBackend(folder, compiled=bool(gpu))
+    devices.leave_gpus_alone()
+    saved = SavedModelBackend(folder)
     self_test(saved, folder, manifest)
-    return Loaded(saved, "tensorflow", "float32", gpu, reason)
+    return Loaded(saved, "tensorflow", "float32", None, note + reason)
+
+
+def _load_on_gpu(folder: Path, manifest: Manifest, precision: PrecisionChoice, gpu: str) -> Loaded:
+    reason = "A GPU runs the SavedModel."
+    if precision == "float16":
+        from model.inference import float16
+
+        try:
+            self_test(half := float16.build(folder, manifest), folder, manifest)
+            return Loaded(half, "tensorflow", "float16", gpu, "float16 was asked for.")
+        except UserError as error:
+            reason = f"float16 does not work for this version. {error}"
+    self_test(full := CompiledBackend.load(folder, manifest.config.input.compiled_shapes), folder, manifest)
+    return Loaded(full, "tensorflow", "float32", gpu, reason)
 
 
 def check_choices(backend: BackendChoice, precision: PrecisionChoice, device: DeviceChoice) -> None:
     if precision == "int8" and backend == "tensorflow":
         raise UserError("int8 runs under ONNX Runtime only. Choose the backend onnx, or another precision.")
+    if precision == "float16" and (backend == "onnx" or device == "cpu"):
+        raise UserError("float16 runs under TensorFlow on a GPU only. Choose another precision.")
     if device == "gpu" and (backend == "onnx" or precision == "int8"):
         raise UserError("ONNX Runtime and int8 run on the CPU only. Choose another device, or leave them at auto.")
 

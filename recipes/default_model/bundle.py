@@ -18,6 +18,7 @@ from recipes.default_model.photos import VOC_CLASSES, Photos
 from training.console import say
 from training.datasets.records import Dataset
 from training.evaluation import int8_trial, stored_version
+from training.evaluation.profile import profile
 from training.evaluation.scores import score
 from training.inputs.examples import calibration_feeds
 
@@ -42,6 +43,7 @@ def write(photos: Photos, data: Path, work: Path) -> None:
         scores = []
         for name, backend in (("float32", exact), ("int8", rounded)):
             found = stored_version.predict(backend, DEFAULT.input, photos.classes, dataset, voc + coco, name)
+            everything = list(found)
             found[: len(voc)] = [each.select(each.classes < VOC_CLASSES) for each in found[: len(voc)]]
             for source, samples, part in (("voc2007", voc, found[: len(voc)]), ("coco80", coco, found[len(voc) :])):
                 result = score(samples, part, photos.classes)
@@ -59,6 +61,7 @@ def write(photos: Photos, data: Path, work: Path) -> None:
         metrics={"map50": scores[1].map50, "map": scores[1].map, "split": "held out of train"},
         provenance=Provenance.model_validate(provenance | {"created": datetime.now(UTC).isoformat(timespec="seconds")}),
     )
+    description.profile = profile(everything, description)
     bundled.HEADS.write_bytes(safetensors.numpy.save(heads))
     bundled.DESCRIPTION.write_text(description.model_dump_json(indent=1) + "\n")
     bundled.INT8_RECORD.write_text(record.model_dump_json(indent=1, exclude={"self_test"}) + "\n")

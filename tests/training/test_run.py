@@ -12,7 +12,7 @@ import pytest
 from PIL import Image, ImageDraw
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
-from model.export import weights
+from model.store import weights
 from model.store.manifest import verify
 from model.store.versions import Store
 from tests.support import runs

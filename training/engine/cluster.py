@@ -25,7 +25,7 @@ class Cluster:
         )
         self.workers, self.index = _place_in_job()
         if self.workers > 1:
-            self.strategy = tf.distribute.MultiWorkerMirroredStrategy()
+            self.strategy = tf.distribute.MultiWorkerMirroredStrategy(communication_options=_communication(self.on_gpu))
         elif len(devices := tf.config.list_logical_devices("GPU" if gpus else "CPU")) > 1:
             self.strategy = tf.distribute.MirroredStrategy(devices)
         else:
@@ -72,6 +72,12 @@ class Cluster:
             return context.all_reduce("SUM", values * tf.cast(is_workers_first, tf.int64))
 
         return self.strategy.experimental_local_results(self.strategy.run(contribute))[0]
+
+
+def _communication(on_gpu: bool) -> tf.distribute.experimental.CommunicationOptions:
+    """Left to itself, TensorFlow sends gradients between workers through their CPUs. In one process it takes NCCL."""
+    ways = tf.distribute.experimental.CommunicationImplementation
+    return tf.distribute.experimental.CommunicationOptions(implementation=ways.NCCL if on_gpu else ways.AUTO)
 
 
 def _place_in_job() -> tuple[int, int]:

@@ -6,9 +6,9 @@ import numpy as np
 
 from model import bundled, labels, pretrained
 from model.config import RpnConfig
-from model.export import weights
 from model.network.detector import Detector
 from model.presets import PRESETS
+from model.store import weights
 from training.console import say
 from training.options import ModelOptions
 from training.planning.plan import Plan

@@ -21,6 +21,8 @@ from training.options import ModelOptions, OutputOptions
 from training.planning.plan import Plan
 from training.reporting.metrics_file import LOSSES
 
+_STEPS_IN_A_CALL = 8
+
 
 class StoppedError(UserError):
     def __init__(self, step: int, signal_number: int) -> None:
@@ -62,19 +64,22 @@ def train(
     with _caught_signals() as signals, Bar("Training", plan.steps, progress.step) as bar:
         while not progress.ended:
             began = time.monotonic()
-            batch = pipeline.next()
+            count = _steps_in_a_call(plan, progress, cadence) if cluster.on_gpu and not budget else 1
+            batches = [pipeline.next() for _ in range(count)]
             waited = time.monotonic() - began
-            rate = plan.recipe.rate(progress.step + progress.skipped, plan.steps)
-            result = step(batch, progress.step, rate)
-            examples = plan.order[progress.step]
-            if not np.isfinite([*result.losses, result.gradient_norm]).all():
-                raise UserError(
-                    f"The loss or its gradient is not finite at step {progress.step + 1}, on "
-                    f"{', '.join(e.sample.name for e in examples)}. Nothing is published. "
-                    "Check those images and their labels, or lower --learning-rate."
-                )
-            _tally(progress, result, len(examples), time.monotonic() - began, waited)
-            bar.advance("rpn {:.3f} + {:.3f}, head {:.3f} + {:.3f}".format(*result.losses))
+            rates = [plan.recipe.rate(progress.step + progress.skipped + n, plan.steps) for n in range(count)]
+            results = step.several(batches, progress.step, rates)
+            seconds, rate = time.monotonic() - began, rates[-1]
+            for result in results:
+                examples = plan.order[progress.step]
+                if not np.isfinite([*result.losses, result.gradient_norm]).all():
+                    raise UserError(
+                        f"The loss or its gradient is not finite at step {progress.step + 1}, on "
+                        f"{', '.join(e.sample.name for e in examples)}. Nothing is published. "
+                        "Check those images and their labels, or lower --learning-rate."
+                    )
+                _tally(progress, result, len(examples), seconds / count, waited / count)
+                bar.advance("rpn {:.3f} + {:.3f}, head {:.3f} + {:.3f}".format(*result.losses))
 
             if budget:
                 left = plan.steps - progress.step - progress.skipped
@@ -95,6 +100,15 @@ def train(
                 cluster.anyone(True)  # a worker that left now would take the chief down before it has saved
                 raise StoppedError(progress.step, signals[0] if signals else signal.SIGTERM)
     say(f"Training ended at step {progress.step}: {progress.ended}.")
+
+
+def _steps_in_a_call(plan: Plan, progress: Progress, cadence: Cadence) -> int:
+    """Up to the next step that is logged, scored or saved. Of one shape and a power of two, which bounds the traces."""
+    step, gaps = progress.step, (cadence.log, cadence.checkpoint, cadence.evaluate)
+    most = min(_STEPS_IN_A_CALL, int(plan.steps - step - progress.skipped), *(gap - step % gap for gap in gaps))
+    shape = plan.order[step][0].view.shape
+    alike = next((n for n in range(1, most) if plan.order[step + n][0].view.shape != shape), max(most, 1))
+    return 1 << (alike.bit_length() - 1)
 
 
 def _tally(progress: Progress, result: StepResult, images: int, seconds: float, waited: float) -> None:

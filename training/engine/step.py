@@ -37,10 +37,22 @@ class TrainingStep:
             detector.head.compile_pool()
         self._gradients = tf.function(self.gradients, jit_compile=True, autograph=False) if xla else self.gradients
         self.graph = tf.function(self._on_all_replicas, autograph=False)
+        self._in_a_row = tf.function(self._one_after_another, autograph=False)
 
     def __call__(self, batch: Batch, step: int, rate: float) -> StepResult:
         losses, norm = self.graph(batch, tf.constant(step, tf.int64), tf.constant(rate, tf.float32))
         return StepResult(losses.numpy(), float(norm))
+
+    def several(self, batches: list[Batch], first: int, rates: list[float]) -> list[StepResult]:
+        """The same steps in one call, so that a fast device does not wait for Python between them."""
+        if len(batches) == 1:
+            return [self(batches[0], first, rates[0])]
+        losses, norms = self._in_a_row(batches, tf.constant(first, tf.int64), tf.constant(rates, tf.float32))
+        return [StepResult(*pair) for pair in zip(losses.numpy(), norms.numpy().tolist(), strict=True)]
+
+    def _one_after_another(self, batches: list[Batch], first: tf.Tensor, rates: tf.Tensor) -> list[tf.Tensor]:
+        results = [self.graph(batch, first + n, rates[n]) for n, batch in enumerate(batches)]
+        return [tf.stack(column) for column in zip(*results, strict=True)]
 
     def losses(self, batch: Batch, step: tf.Tensor) -> Losses:
         def noise(draw: int, count: int) -> tf.Tensor:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from model import bundled
 from model.errors import UserError
-from model.export import weights
 from model.files import sha256
 from model.presets import DETR_TRUNK, PRESETS
+from model.store import weights
 from model.store.locate import locate
 from model.store.manifest import Description, Manifest
 from training.options import ModelOptions

@@ -12,7 +12,7 @@ import pytest
 import tensorflow as tf
 
 from model.config import InputSpec
-from model.export import kernels, onnx_graph, saved_model, weights
+from model.export import kernels, onnx_graph, saved_model
 from model.export.version import Draft
 from model.imaging import images
 from model.imaging.detections import unbatch
@@ -21,6 +21,7 @@ from model.inference.backend import OUTPUTS
 from model.inference.onnx import open_session
 from model.network.detector import Detector
 from model.presets import PRESETS
+from model.store import weights
 from model.store.manifest import VARIABLES, BadVersionError, Description, Int8, Provenance, verify
 from tests.support import tiny
 from tests.support.command import python, rcnn_serve

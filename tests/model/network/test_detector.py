@@ -11,7 +11,8 @@ from model.errors import UserError
 from model.export.saved_model import SIGNATURE
 from model.export.version import export
 from model.imaging import images
-from model.inference.saved_model import SavedModelBackend
+from model.inference import float16
+from model.inference.saved_model import CompiledBackend, SavedModelBackend
 from model.network.detector import Detector
 from model.store.manifest import Description, Provenance, verify
 from tests.support import tiny
@@ -71,10 +72,20 @@ def test_the_saved_model_needs_only_tensorflow_and_equals_the_model_in_memory(de
 
 def test_the_saved_model_compiles_under_xla_and_pads_its_batch(version):
     feed = batch(3, 96, 128)
-    plain, compiled = (SavedModelBackend(version, compiled)(*feed.values()) for compiled in (False, True))
+    plain, compiled = (each(*feed.values()) for each in (SavedModelBackend(version), CompiledBackend.load(version, [])))
     for ours, theirs in zip(compiled, plain, strict=True):
         np.testing.assert_allclose(ours.boxes, theirs.boxes, atol=1e-2)
         np.testing.assert_allclose(ours.scores, theirs.scores, atol=1e-4)
+
+
+def test_float16_keeps_boxes_in_float32_and_nearly_the_same_detections(version):
+    feed = batch(1, 96, 128)
+    (half,), (full,) = (
+        each(*feed.values()) for each in (float16.build(version, verify(version)), SavedModelBackend(version))
+    )
+    assert (half.boxes.dtype, keras.config.dtype_policy().name) == (np.float32, "float32")
+    assert 0 < np.abs(half.scores[:3] - full.scores[:3]).max() < 0.05
+    np.testing.assert_allclose(half.boxes[0], full.boxes[0], atol=1)
 
 
 def test_the_manifest_records_five_detections_and_every_file(version):

@@ -10,7 +10,7 @@ from training.engine.step import StepResult
 from training.planning.recipe import Recipe
 
 
-def record(steps, cadence, budget=None):
+def record(steps, cadence, budget=None, gpu_shapes=None):
     """The steps at which a run that never improves evaluates and saves, its rates, and its progress."""
     evaluated, saved, rates, progress = [], [], [], Progress()
 
@@ -19,17 +19,19 @@ def record(steps, cadence, budget=None):
         progress.evaluations_since_best += 1
         return {}
 
-    def step(batch, number, rate):
+    def several(batches, number, their_rates):
         assert number == len(rates)
-        rates.append(rate)
-        return StepResult(np.ones(4), 1.0)
+        rates.extend(their_rates)
+        calls.append(len(batches))
+        return [StepResult(np.ones(4), 1.0)] * len(batches)
 
-    plan = SimpleNamespace(steps=steps, recipe=Recipe(), order=[[None]] * steps)
+    calls, order = [], [[Mock(view=Mock(shape=shape))] for shape in gpu_shapes or [None] * steps]
+    plan, step = SimpleNamespace(steps=steps, recipe=Recipe(), order=order), Mock(several=several)
     recorder = Mock(evaluate=evaluate, save=lambda progress: saved.append(progress.step))
-    cluster = Mock(anyone=lambda *flags: flags, chiefs_number=lambda value: value)
+    cluster = Mock(anyone=lambda *flags: flags, chiefs_number=lambda value: value, on_gpu=bool(gpu_shapes))
     loop.train(plan, step, Mock(), progress, cadence, budget, cluster, recorder)
     assert progress.step == len(rates) == saved[-1] == evaluated[-1]
-    return SimpleNamespace(cadence=(evaluated, saved), rates=rates, progress=progress)
+    return SimpleNamespace(cadence=(evaluated, saved), rates=rates, progress=progress, calls=calls)
 
 
 @pytest.fixture
@@ -76,6 +78,13 @@ def test_by_default_a_100_step_run_logs_every_step_and_evaluates_every_checkpoin
 
 def test_cadences_that_do_not_divide_each_other_stay_exact():
     assert record(10, loop.Cadence(log=2, checkpoint=4, evaluate=3, patience=0)).cadence == ([3, 6, 9, 10], [4, 8, 10])
+
+
+def test_a_gpu_takes_several_steps_of_one_shape_in_a_call_and_keeps_the_cadence():
+    cadence = loop.Cadence(log=20, checkpoint=10, evaluate=20, patience=0)
+    together, singly = record(25, cadence, gpu_shapes=["wide"] * 13 + ["tall"] * 12), record(25, cadence)
+    assert together.calls == [8, 2, 2, 1, 4, 2, 1, 4, 1]
+    assert (together.rates, together.cadence) == (singly.rates, singly.cadence)
 
 
 def test_a_run_stops_early_and_saves():

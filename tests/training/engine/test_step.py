@@ -103,6 +103,19 @@ def test_the_step_is_traced_once_for_each_padded_shape_and_lowers_the_loss():
     assert totals[-1] < 0.7 * totals[1]
 
 
+def test_steps_in_one_call_equal_the_same_steps_in_several():
+    step, rates = make_step(recipe=replace(RECIPE, trunk_from=None)), [1e-3, 3e-3]
+    batches, variables = [make_batch(), make_batch(labels=((2, 2), (1, 0)))], step.optimizer.variables().values()
+    start = [variable.numpy() for variable in variables]
+    singly = [step(batch, 5 + n, rates[n]).losses for n, batch in enumerate(batches)]
+    expected = [variable.numpy() for variable in variables]
+    for variable, value in zip(variables, start, strict=True):
+        variable.assign(value)
+    np.testing.assert_allclose([result.losses for result in step.several(batches, 5, rates)], singly, rtol=1e-6)
+    for variable, value in zip(variables, expected, strict=True):
+        np.testing.assert_allclose(variable.numpy(), value, atol=1e-6)
+
+
 @pytest.mark.parametrize("pool", ["max", "align"])
 def test_the_gradients_compile_under_xla(pool):
     # XLA draws other random numbers, so every anchor and region is sampled.

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import numpy as np
+import safetensors.numpy
 
-from model import pretrained
 from model.store.manifest import VARIABLES, WEIGHTS, BadVersionError, Manifest
 
 
@@ -17,7 +17,7 @@ def file_of(manifest: Manifest) -> str:
 
 def read(folder: Path, manifest: Manifest) -> dict[str, np.ndarray]:
     if file_of(manifest) == WEIGHTS:
-        return pretrained.read_safetensors(folder / WEIGHTS)
+        return safetensors.numpy.load_file(folder / WEIGHTS)
     state = {
         name: np.fromfile(folder / VARIABLES, "<f4", stored.length // 4, offset=stored.offset).reshape(stored.shape)
         for name, stored in manifest.tensors.items()

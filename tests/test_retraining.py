@@ -1,0 +1,48 @@
+"""From production back to production: serve, capture, correct the labels, train, shadow, go live."""
+
+import json
+
+import numpy as np
+
+from model.store.versions import Store
+from tests.support import tiny
+from tests.support.command import rcnn_serve
+from tests.support.pictures import encode, picture
+from tests.support.runs import Run
+from tests.support.service import Service, boxes_of
+from tests.support.waiting import wait_for
+
+CORNERS = [(x, y) for x in (4, 30, 56, 82) for y in (4, 28, 52)]
+
+
+def scene(x, y):
+    return encode(picture(red=(x, y, x + 40, y + 40)))
+
+
+def test_corrected_captures_train_the_next_live_version(spotter, tmp_path):
+    (store := Store(tmp_path / "model-store")).pin(store.publish(spotter))
+    with Service(store.root, capture_dir=tmp_path / "captured", capture_share=1) as service:
+        for count, corner in enumerate(CORNERS, 1):
+            service.serving(1).detect(scene(*corner))
+            wait_for(lambda n=count: service.metric("detector_captured_images_total", outcome="saved") == n, "capture")
+        data = (tmp_path / "captured/detector").rename(tmp_path / "data")
+
+        flags = ["--steps", 60, "--checkpoint-every", 60, "--learning-rate", 0.01]
+        run = Run(tmp_path, "--trunk-weights", tiny.write_trunk(tmp_path / "trunk.safetensors"), *flags)
+        assert "--accept-unreviewed" in run(status=1).output
+        for file in data.glob("*.json"):
+            labels = json.loads(file.read_text())
+            (shape,) = labels["shapes"]
+            file.write_text(json.dumps(labels | {"shapes": [shape | {"label": "brick"}]}))
+        (data / "UNREVIEWED").unlink()
+        assert "Published version 2" in run(WITH_ONNX=1).output
+
+        assert rcnn_serve("store", "shadow", "2", "--share", "1", cwd=tmp_path).returncode == 0
+        wait_for(lambda: (service.models()["shadow"] or {}).get("running"), "the shadow")
+        assert service.detect(scene(30, 28)).json()["model_version"] == 1
+        tally = wait_for(lambda: service.models()["shadow"]["agreement"]["classes"], "a comparison")
+        assert (tally["red"]["lost"], tally["brick"]["gained"]) == (1, 1)
+
+        assert rcnn_serve("store", "pin", "2", cwd=tmp_path).returncode == 0
+        (result,) = service.serving(2).detect(scene(30, 28), max_detections=1).json()["results"]
+    np.testing.assert_allclose(boxes_of(result)["brick"], (30, 28, 70, 68), atol=8)
