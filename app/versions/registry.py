@@ -115,7 +115,8 @@ class Registry:
             with logs.about(name):
                 model.steer(candidates, {version for owner, version in granted if owner == name})
                 problem = model.problem()
-                if problem not in (None, self._reported.get(name), self._default.status):
+                is_told = self._settings.default_model and problem == self._default.status  # by the one who builds it
+                if problem not in (None, self._reported.get(name)) and not is_told:
                     log.warning("%s", problem)
                 self._reported[name] = problem
         self._has_started |= all(model.live or model.problem() for model in self._models.values())

@@ -49,9 +49,9 @@ spec:
             # Keeps accepting requests until the Service has stopped sending them.
             preStop:
               exec: {command: [sleep, "10"]}
-          # Two workers during a swap, the web process and the memory budget: see docs/deployment.md.
+          # The request is for a swap, and the limit for the largest images too: see docs/deployment.md.
           resources:
-            requests: {cpu: "1", memory: 2560Mi}
+            requests: {cpu: "1", memory: 768Mi}
             limits: {cpu: "2", memory: 3Gi}
           securityContext:
             allowPrivilegeEscalation: false

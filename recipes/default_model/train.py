@@ -21,10 +21,10 @@ from training.datasets.records import Kind
 from training.inputs.examples import Example
 from training.inputs.features import FeatureCache
 
-STEPS, _SHARDS, _SHARD = 2800, 2, 6  # a step has 12 views, and a thread for each half
+STEPS, _SHARDS, _SHARD = 2200, 2, 6  # a step has 12 views, and a thread for each half
 _RATE, _WARMUP, _DROPOUT, _LONGEST_GRADIENT = 1.2e-3, 60, 0.1, 5
 _RARE = 0.03  # a class in a smaller share of the photos has its photos repeated (Gupta et al. 2019)
-_SAVE_EVERY, _SCORE_EVERY, _AVERAGE_EVERY = 100, 700, 4
+_SAVE_EVERY, _SCORE_EVERY, _AVERAGE_EVERY = 100, 1100, 4
 
 
 def standardizer(photos: Photos, cache: FeatureCache) -> Standardizer:

@@ -14,7 +14,8 @@ from model.inference.saved_model import SavedModelBackend
 from model.inference.self_test import self_test_input
 from model.network.detector import Detector
 from model.presets import PRESETS
-from model.store.manifest import WEIGHTS, verify
+from model.store import weights
+from model.store.manifest import verify
 from tests.support.checkpoints import torch_save, torchvision_layout
 from tests.support.files_server import serving_files
 from tests.support.tiny import torch_layout
@@ -103,7 +104,7 @@ def test_coco_is_downloaded_checked_and_published_with_its_names_and_epsilon(che
         convert.main()
     manifest = verify(tmp_path / "1")
     assert (manifest.provenance.preset, manifest.classes[0], manifest.classes[17]) == ("resnet50-fpn", "person", "dog")
-    scale = safetensors.numpy.load_file(tmp_path / "1" / WEIGHTS)["trunk.conv1.scale"]
+    scale = weights.read(tmp_path / "1", manifest)["trunk.conv1.scale"]
     np.testing.assert_allclose(scale, 0.7 / 1.1**0.5, rtol=1e-6)
 
     # The recorded detections come from the default signature, and the service runs the CPU's.

@@ -147,9 +147,9 @@ def test_the_cascade_trains_every_layer_and_lowers_its_losses():
 
 def test_an_unlabelled_old_class_is_not_learnt_as_background():
     logits, background = tf.constant([[[0.0, 9.0, 0.0]]]), tf.constant([[0]])
-    assert class_loss(logits, background, only_classes=())[0, 0] == pytest.approx(9, abs=1e-3)
-    assert class_loss(logits, background, only_classes=(2,))[0, 0] == pytest.approx(0, abs=1e-3)
-    assert class_loss(logits, background, only_classes=(1,))[0, 0] == pytest.approx(9 - np.log(2), abs=1e-3)
+    assert class_loss(logits, background, only_classes=()).numpy()[0, 0] == pytest.approx(9, abs=1e-3)
+    assert class_loss(logits, background, only_classes=(2,)).numpy()[0, 0] == pytest.approx(0, abs=1e-3)
+    assert class_loss(logits, background, only_classes=(1,)).numpy()[0, 0] == pytest.approx(9 - np.log(2), abs=1e-3)
 
 
 def test_mixed_precision_keeps_float32_weights_and_nearly_the_same_losses(step):

@@ -1,0 +1,1 @@
+"""The XLA programs that a GPU would run, as a folder that needs no TensorFlow."""
