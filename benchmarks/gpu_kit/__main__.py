@@ -1,9 +1,9 @@
 """`python -m benchmarks.gpu_kit DIR`"""
 
 import argparse
-import gzip
 import itertools
 import json
+import lzma
 import os
 import shutil
 from pathlib import Path
@@ -17,15 +17,20 @@ from model import runtime
 if TYPE_CHECKING:
     from benchmarks.gpu_kit.programs import Program
 
+# TensorFlow folds tables of indices into the programs, at eight hexadecimal digits a number.
+_FILTERS = [{"id": lzma.FILTER_DELTA, "dist": 8}, {"id": lzma.FILTER_LZMA2, "preset": 0}]
+
 
 def _write(program: "Program", file: Path) -> run.Spec:
     import tensorflow as tf
 
     inputs = [tf.constant(run.draw(spec, n)) for n, spec in enumerate(program.inputs)]
-    compiled = tf.function(program.function, jit_compile=True, autograph=False)
+    compiled = tf.function(lambda *tensors: program.function(*tensors), jit_compile=True, autograph=False)
     concrete = compiled.get_concrete_function(*inputs)
     # Before XLA's own passes, which would put in calls that only a CPU has.
-    file.write_bytes(gzip.compress(compiled.experimental_get_compiler_ir(*inputs)(stage="stablehlo").encode()))
+    file.write_bytes(
+        lzma.compress(compiled.experimental_get_compiler_ir(*inputs)(stage="stablehlo").encode(), filters=_FILTERS)
+    )
     return {
         "name": program.name,
         "file": file.name,
@@ -53,7 +58,7 @@ def main() -> None:
     entries = []
     for number, program in enumerate(itertools.chain(programs.ops(), [programs.training_step()], *networks)):
         print(program.name, flush=True)
-        entries.append(_write(program, folder / f"{number}.mlir.gz"))
+        entries.append(_write(program, folder / f"{number}.mlir.xz"))
         (folder / "programs.json").write_text(json.dumps(entries))
     shutil.copy(run.__file__, folder)
     print(f"Wrote {folder}. Run `python run.py` there, with JAX and NumPy.")

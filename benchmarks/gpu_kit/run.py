@@ -4,9 +4,9 @@ This file is copied into the kit, so it imports nothing of the project.
 """
 
 import argparse
-import gzip
 import importlib.util
 import json
+import lzma
 import os
 import statistics
 import sys
@@ -38,7 +38,7 @@ def sample(output: np.ndarray) -> np.ndarray:
 
 def difference(outputs: list[np.ndarray], expected: list[list[float]]) -> float:
     """The largest error in any output, as a share of that output's largest value. NaN if there is one."""
-    pairs = zip(map(sample, outputs), map(np.array, expected), strict=False)  # a step also returns its new weights
+    pairs = zip(map(sample, outputs), map(np.array, expected), strict=True)
     return float(np.max([np.abs(ours - theirs).max() / np.abs(theirs).max() for ours, theirs in pairs]))
 
 
@@ -57,19 +57,26 @@ def _ours(program: Spec, inputs: list[np.ndarray], seconds: float) -> tuple[floa
     import jax
     from jax.extend import backend
 
-    device, text = jax.devices()[0], gzip.decompress((_HERE / program["file"]).read_bytes()).decode()
+    device, text = jax.devices()[0], lzma.decompress((_HERE / program["file"]).read_bytes()).decode()
     executable = device.client.compile_and_load(text, [device], backend.get_compile_options(1, 1))
     with jax.enable_x64():
         weights = jax.device_put([draw(spec, spec["seed"]) for spec in program["weights"]])
         resident, results = jax.device_put(inputs), program["results"]
 
-        def with_copies() -> list[np.ndarray]:
-            return [np.asarray(each) for each in executable.execute([*jax.device_put(inputs), *weights])[:results]]
+        def execute(arguments: list[Any]) -> list[Any]:
+            outputs = executable.execute([*arguments, *weights])
+            updated = iter(outputs[results:])  # a training step uses up its weights' buffers, and returns new ones
+            weights[:] = [next(updated) if weight.is_deleted() else weight for weight in weights]
+            return list(outputs[:results])
 
+        def with_copies() -> list[np.ndarray]:
+            return [np.asarray(each) for each in execute(jax.device_put(inputs))]
+
+        first = with_copies()
         return (
-            difference([with_copies()[n] for n in program["checked"]], program["expected"]),
+            difference([first[n] for n in program["checked"]], program["expected"]),
             _median_ms(with_copies, seconds),
-            _median_ms(lambda: jax.block_until_ready(executable.execute([*resident, *weights])), seconds),
+            _median_ms(lambda: jax.block_until_ready(execute(resident)), seconds),
         )
 
 
