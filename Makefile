@@ -83,7 +83,9 @@ $(PEERS_VENV)/.installed-peers: pyproject.toml constraints.txt benchmarks/peers.
 	$(PYTHON) -m venv .tools/label-studio
 	.tools/label-studio/bin/python -m pip install --disable-pip-version-check label-studio
 
-.tools/bin/kube-apiserver .tools/bin/minio:
+.tools/bin/minio: | .tools/bin/kube-apiserver
+
+.tools/bin/kube-apiserver:
 	@command -v micromamba >/dev/null || { echo "This check installs its tools with micromamba:" \
 		"https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html" >&2; exit 1; }
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools" --channel conda-forge \

@@ -30,10 +30,13 @@ def test_corrected_captures_train_the_next_live_version(spotter, tmp_path):
         flags = ["--steps", 60, "--checkpoint-every", 60, "--learning-rate", 0.01]
         run = Run(tmp_path, "--trunk-weights", tiny.write_trunk(tmp_path / "trunk.safetensors"), *flags)
         assert "--accept-unreviewed" in run(status=1).output
-        for file in data.glob("*.json"):
+        for file in list(data.glob("*.json")):
             labels = json.loads(file.read_text())
             (shape,) = labels["shapes"]
-            file.write_text(json.dumps(labels | {"shapes": [shape | {"label": "brick"}]}))
+            # Captures have random names, which would decide the order of training.
+            image = (data / labels["imagePath"]).rename(data / "{:.0f}-{:.0f}.png".format(*shape["points"][0]))
+            corrected = labels | {"imagePath": image.name, "shapes": [shape | {"label": "brick"}]}
+            file.rename(image.with_suffix(".json")).write_text(json.dumps(corrected))
         (data / "UNREVIEWED").unlink()
         assert "Published version 2" in run(WITH_ONNX=1).output
 

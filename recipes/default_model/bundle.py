@@ -34,10 +34,8 @@ def write(photos: Photos, data: Path, work: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         draft = Draft(state, DEFAULT, len(photos.classes), images.decode(bundled.PHOTO.read_bytes()), Path(folder))
         # The photos that calibrated the cached features, so that the trunk is served as the student saw it.
-        rounded, exact = (
-            draft.add_int8(calibration_feeds(data, photos.train["coco80"], DEFAULT.input, 32)),
-            draft.float32(),
-        )
+        rounded = draft.add_int8(calibration_feeds(data, photos.train["coco80"], DEFAULT.input, 32))
+        exact = draft.float32()
         if rounded is None or exact is None:
             raise UserError("The model could not be converted.")
         scores = []

@@ -29,13 +29,8 @@ class Validator:
         samples: Sequence[Sample],
         cache: FeatureCache | None,
     ) -> None:
-        self.detector, self.dataset, self.samples, self._classes, self._cache = (
-            detector,
-            dataset,
-            samples,
-            classes,
-            cache,
-        )
+        self.detector, self.dataset, self.samples = detector, dataset, samples
+        self._classes, self._cache = classes, cache
         self._run = tf.function(self._from_maps if cache else detector.call, autograph=False, reduce_retracing=True)
         self._last: tuple[Mapping[str, np.ndarray], list[Detections]] | None = None
 

@@ -32,7 +32,7 @@ def test_the_readmes_calls_on_an_empty_store_with_a_supplied_trunk_and_no_networ
     environment = OFFLINE | {"HF_HUB_CACHE": str(tmp_path / "hub"), "DETECTOR_WEIGHTS_DIR": str(tmp_path)}
     readme = (ROOT / "README.md").read_text()
     calls = re.findall(r"^curl .*", readme, re.MULTILINE)
-    with Service(tmp_path / "store", default_model=None, env=environment) as service:
+    with Service(tmp_path / "store", default_model=None, env=environment, precision="float32") as service:
         service.logged("Building the default model")
         assert [service.http.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 503]
         service.serving(1)
