@@ -44,8 +44,8 @@ def run(version: Path, device: str) -> None:
             f"the weights of {COMMIT}": stack.enter_context(service(copy_store, device)),
             "the default model": stack.enter_context(service(version.parent, device)),
         }
-        measures = [partial(server.images_per_second, body, 8, 48) for server in ours.values()]
-        then, *now = interleaved(4, partial(old.images_per_second, body, 8, 16), *measures)
+        measures = [partial(server.images_per_second, body, 8, 40) for server in ours.values()]
+        then, *now = interleaved(3, partial(old.images_per_second, body, 8, 16), *measures)
         for (name, server), rate, goal in zip(ours.items(), now, (2.5, 2.2), strict=True):
             report(f"`/detect`, 8 clients, {name}, images/s", rate, COMMIT, then, goal, rate=True)
             state("Resident then: web process, worker, MiB", ", ".join(f"{m:.0f}" for m in server.resident_mib()))

@@ -26,4 +26,6 @@ def run(loaded: Loaded, manifest: Manifest, max_batch: int, beside_another: bool
                 seconds = timed(shape, count)
                 if beside_another and not loaded.gpu:
                     time.sleep(seconds)  # the version that is serving gets the cores back, and drains its queue
+    elif max_batch > 1:  # which may open a second session
+        timed(shapes[0], max_batch)
     return timed(max(manifest.input_shapes, key=lambda shape: shape[0] * shape[1]), 1)

@@ -21,6 +21,8 @@ Feed = tuple[np.ndarray, list[Shape]]  # padded pixels [B, H, W, 3], and the siz
 # The layers that give scores and boxes are small, and their errors would reach the reply as they are.
 # The first convolution has three inputs, so int8 would hardly speed it up, and all later layers inherit its errors.
 _EXACT = re.compile(r"(trunk\.(conv1|features\.0)|.*\.(objectness|regression|classifier|iou))\.kernel")
+# Rounding errors add up along a chain of residual sums. On small maps it costs little to keep those in float32.
+_EXACT_SUMS = re.compile(r"trunk\.layer[34]|neck")
 
 
 class Statistics(NamedTuple):
@@ -61,7 +63,8 @@ class Sites:
                 else:
                     self.matrices.add(operand)
             elif node.op_type == "Add" and all(name in self.results for name in node.input):
-                self.results[after_relu(node)] = min(self.results[name] for name in node.input) + "+"
+                if not _EXACT_SUMS.match(label := min(self.results[name] for name in node.input)):
+                    self.results[after_relu(node)] = f"{label}+"
             elif node.op_type == "MaxPool" and node.input[0] in self.results:
                 self.results[node.output[0]] = self.results[node.input[0]]
 

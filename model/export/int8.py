@@ -23,12 +23,18 @@ def quantize(graph: onnx.ModelProto, state: Mapping[str, np.ndarray], calibratio
     """A copy in int8. The kernels that stay float32 are still inputs."""
     model, sites = copy.deepcopy(graph), Sites(graph.graph)
     biases = {tensor.name: tensor for tensor in graph.graph.initializer}
+    rectified = {node.output[0] for node in graph.graph.node if node.op_type == "Relu"}
     builder = _Builder(model.graph, sites, calibration)
     for node in map(copy.deepcopy, graph.graph.node):
         if kernel := sites.kernels.get(node.output[0]):
             builder.quantize_layer(node, kernel, state[kernel], numpy_helper.to_array(biases[node.input[2]]))
         model.graph.node.append(node)
-        if (result := node.output[0]) in sites.results:
+        result = node.output[0]
+        if node.op_type == "MaxPool" and result in sites.operands and node.input[0] in rectified:
+            # The runtime would move the rounding ahead of the pool, which is ten times as slow in bytes.
+            model.graph.node[-1].output[0] = f"{result}/pooled"
+            model.graph.node.append(helper.make_node("Abs", [f"{result}/pooled"], [result]))
+        if result in sites.results:
             model.graph.node[-1].output[0] = f"{result}/exact"
             builder.round_trip(result, f"{result}/exact", result)
     _prune(model.graph)

@@ -4,6 +4,7 @@ tf2onnx copies a graph's constants at every step, which takes most of a minute f
 kernels as inputs. That also lets them be read from a file that holds them already.
 """
 
+import copy
 import logging
 from collections.abc import Mapping
 
@@ -13,6 +14,7 @@ import tf2onnx
 from onnx import helper, numpy_helper
 
 OPSET = 18
+_TO_FIRST, _TO_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
 # tf2onnx would run twelve, four times over. The rest find nothing here that ONNX Runtime does not find as it loads.
 _OPTIMIZERS = ("MergeDuplicatedNodesOptimizer", "TransposeOptimizer", "ConstFoldOptimizer", "IdentityOptimizer")
 
@@ -42,9 +44,33 @@ def convert(function: tf.types.experimental.ConcreteFunction, variables: Mapping
         converted = getattr(tf2onnx.optimizer, name)().optimize(converted, 0)
     converted.topological_sort(converted.get_nodes())
     model: onnx.ModelProto = converted.make_model("rcnn-serve")
+    _stay_channels_first(model.graph)
     _fuse_pool_padding(model.graph)
     _fuse_dense_layers(model.graph)
     return model
+
+
+def _stay_channels_first(graph: onnx.GraphProto) -> None:
+    """Drop the pairs of transposes that tf2onnx leaves between convolutions. They keep a residual sum out of int8."""
+    before: dict[str, str] = {}  # a tensor with its channels last -> the same with them first
+    same: dict[str, str] = {}
+    nodes = []
+    for node in map(copy.deepcopy, graph.node):
+        node.input[:] = [same.get(name, name) for name in node.input]
+        order, result = next((list(a.ints) for a in node.attribute if a.name == "perm"), None), node.output[0]
+        nodes.append(node)
+        if order == _TO_LAST:
+            before[result] = node.input[0]
+        elif order == _TO_FIRST and node.input[0] in before:
+            same[result] = before[node.input[0]]
+        elif node.op_type in ("Add", "Relu") and all(name in before for name in node.input):
+            node.input[:] = [before[name] for name in node.input]
+            node.output[0] = before[result] = f"{result}/first"
+            nodes.append(helper.make_node("Transpose", node.output, [result], f"{node.name}/last", perm=_TO_LAST))
+    nodes = [node for node in nodes if node.output[0] not in same]
+    read = {name for node in nodes for name in node.input} | {value.name for value in graph.output}
+    del graph.node[:]
+    graph.node.extend(node for node in nodes if node.output[0] in read or node.output[0] not in before)
 
 
 def _fuse_pool_padding(graph: onnx.GraphProto) -> None:

@@ -1,6 +1,8 @@
 """Running an ONNX graph on the CPU, with ONNX Runtime."""
 
+import functools
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +25,12 @@ def open_session(graph: Path | bytes, threads: int | None = None) -> onnxruntime
 
 
 class OnnxBackend:
+    """A batch with an image for every core gives each core its own, which is faster than all cores on each image."""
+
     def __init__(self, graph: Path) -> None:
+        self._cores = runtime.usable_cores()
+        self._single = functools.cache(lambda: open_session(graph, threads=1))
+        self._pool = ThreadPoolExecutor(self._cores)
         try:
             self._session = open_session(graph)
         except MemoryError:
@@ -34,5 +41,12 @@ class OnnxBackend:
             raise BadVersionError(f"ONNX Runtime cannot load {graph.name}: {str(error).strip()[:300]}") from error
 
     def __call__(self, pixels: np.ndarray, sizes: Sequence[Shape]) -> list[Detections]:
-        feed = dict(zip(INPUTS, (pixels, np.asarray(sizes, np.int32)), strict=True))
-        return unbatch(dict(zip(OUTPUTS, self._session.run(OUTPUTS, feed), strict=True)))
+        if self._cores == 1 or len(pixels) % self._cores:
+            return _run(self._session, pixels, sizes)
+        session = self._single()
+        return list(self._pool.map(lambda image, size: _run(session, image[None], [size])[0], pixels, sizes))
+
+
+def _run(session: onnxruntime.InferenceSession, pixels: np.ndarray, sizes: Sequence[Shape]) -> list[Detections]:
+    feed = dict(zip(INPUTS, (pixels, np.asarray(sizes, np.int32)), strict=True))
+    return unbatch(dict(zip(OUTPUTS, session.run(OUTPUTS, feed), strict=True)))

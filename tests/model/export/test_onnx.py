@@ -3,11 +3,13 @@
 import json
 import re
 import shutil
+from collections import Counter
 from dataclasses import replace
 
 import keras
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import tensorflow as tf
 
@@ -103,6 +105,15 @@ def test_int8_is_close_to_float32_and_does_not_depend_on_the_batch(version):
     pixels, sizes = feed(2, 96, 128)
     assert_same(rounded(pixels[1:], sizes[1:]), rounded(pixels, sizes)[1:])
     assert 0 < abs(rounded(pixels, sizes)[0].scores[0] - exact(pixels, sizes)[0].scores[0]) < 0.1
+
+
+def test_the_runtime_fuses_every_convolution_and_the_large_maps_sums(version, tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "run.onnx"), 3
+    onnxruntime.InferenceSession(version / "model-int8.onnx", options)
+    nodes = onnx.load(tmp_path / "run.onnx", load_external_data=False).graph.node
+    kinds = Counter(node.op_type for node in nodes if "trunk.layer" in node.name)
+    assert (kinds["QLinearConv"], kinds["Conv"], kinds["QLinearAdd"]) == (19, 0, 4)
 
 
 def test_no_pair_of_int8_products_can_overflow_16_bits(version):
