@@ -101,6 +101,7 @@ class Registry:
                     log.info("The model was removed from the store.")
                     self._leaving.append(model := self._models.pop(name))
                     model.steer((), set())
+                    metrics.LIVE_VERSION.remove(name)
 
     def _steer(self, candidates: list[Runner]) -> None:
         for name, model in self._models.items():

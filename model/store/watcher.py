@@ -10,7 +10,7 @@ from model.store.copies import DEFAULT_LIMIT
 from model.store.manifest import Manifest
 from model.store.routing import ROLES, Role, Routing, Trial
 from model.store.storage import StoreError
-from model.store.versions import Store, open_storage
+from model.store.versions import DEFAULT_NAME, Store, open_storage
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Listing:
 
 @dataclass(frozen=True)
 class Snapshot:
-    models: dict[str, Listing] = field(default_factory=dict)  # those that have a version
+    models: dict[str, Listing] = field(default_factory=dict)  # those with a version, or the top one's pin
     outage: str | None = None  # why `models` is only what was last seen. Versions with a local copy still load
 
 
@@ -56,7 +56,10 @@ class Watcher:
             except StoreError as error:
                 outage = str(error)
             try:
-                self._last = Snapshot({name: self._list(self.store(name)) for name in self.store().names()}, outage)
+                models = {name: self._list(self.store(name)) for name in self.store().names()}
+                if DEFAULT_NAME not in models and ((top := self._list(self.store())).routing.pinned or top.error):
+                    models[DEFAULT_NAME] = top
+                self._last = Snapshot(models, outage)
             except OSError as error:
                 self._last = Snapshot(self._last.models, _unreadable(self.store(), error))
             return self._last

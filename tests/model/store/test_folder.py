@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from model.errors import UserError
-from model.store.manifest import BadVersionError, verify
+from model.store.manifest import FORMAT, BadVersionError, verify
 from model.store.versions import Store
 from tests.support.spotter import variant
 
@@ -59,7 +59,7 @@ def test_a_rename_that_worked_but_reported_failure_publishes_once(store, spotter
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"format": 2}, "Upgrade"),
+        ({"format": FORMAT + 1}, "Upgrade"),
         ({"classes": []}, "classes"),
         ({"files": {}}, "no checksum"),
         ({"files": {"../x": "", "saved_model.pb": "", "self-test.png": ""}}, "outside the version"),
