@@ -51,7 +51,7 @@ spec:
               exec: {command: [sleep, "10"]}
           # The request is for a swap, and the limit for the largest images too: see docs/deployment.md.
           resources:
-            requests: {cpu: "1", memory: 768Mi}
+            requests: {cpu: "1", memory: 1Gi}
             limits: {cpu: "2", memory: 3Gi}
           securityContext:
             allowPrivilegeEscalation: false
