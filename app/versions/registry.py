@@ -89,7 +89,7 @@ class Registry:
             model.catalogue.update(listing, snapshot.outage, self._default.stand_in if name == DEFAULT_NAME else None)
         top = self._models[DEFAULT_NAME]
         self._default.offer(top.catalogue)
-        top.when_empty, self._has_looked = self._default.status, True
+        top.when_empty, self._has_looked = lambda: self._default.status, True
 
     def _add_and_remove(self, snapshot: Snapshot) -> None:
         for name in snapshot.models.keys() - self._models.keys():

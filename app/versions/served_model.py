@@ -28,7 +28,7 @@ class ServedModel:
         self.loaded = LoadedVersions(self.name, settings, self.catalogue.refusals, on_change)
         self.trials = Trials(self.catalogue, self.loaded)
         self.live: Runner | None = None
-        self.when_empty = ""  # what to say while the store has never held a version
+        self.when_empty: Callable[[], str] = str  # what to say while the store has never held a version
         self._used = -math.inf
         self._asked: dict[int, float] = {}  # version -> when last
         self._without_room: set[int | None] = set()
@@ -87,7 +87,7 @@ class ServedModel:
     def problem(self) -> str | None:
         if None in self._without_room:
             return f"It is unloaded to make room, and a request loads it. {status.MORE_ROOM}"
-        return status.problem(self.catalogue, self.live, self.when_empty)
+        return status.problem(self.catalogue, self.live, self.when_empty())
 
     def demands(self) -> Iterator[Demand]:
         now, catalogue = time.monotonic(), self.catalogue
