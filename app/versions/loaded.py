@@ -67,7 +67,8 @@ class LoadedVersions:
         with contextlib.ExitStack() as held:
             try:
                 folder = await asyncio.to_thread(lambda: held.enter_context(stored.hold()))
-                manifest, worker = await stored.start_worker(folder, self._settings, beside_another=bool(self.runners))
+                beside = [runner.worker.runtime.precision for runner in self.runners]
+                manifest, worker = await stored.start_worker(folder, self._settings, beside=beside)
             except StoreError as error:
                 self._refusals.add(number, stored, "store", str(error))
             except BadVersionError as error:

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -32,14 +32,14 @@ class StoredVersion:
         return cls("", read_manifest(folder), None, lambda: contextlib.nullcontext(folder), lambda: "")
 
     async def start_worker(
-        self, folder: Path, settings: Settings, expected: Manifest | None = None, beside_another: bool = False
+        self, folder: Path, settings: Settings, expected: Manifest | None = None, beside: Sequence[str] = ()
     ) -> tuple[Manifest, Worker]:
         """Every worker starts here, so none answers from files that differ from their checksums."""
         before = await asyncio.to_thread(self.stamp_now)
         manifest = await asyncio.to_thread(verify, folder)
         if expected not in (None, manifest):
             raise BadVersionError("Its files were replaced by those of another model.")
-        worker = await Worker.start(folder, settings, beside_another)
+        worker = await Worker.start(folder, settings, beside)
         try:
             if await asyncio.to_thread(self.stamp_now) != before:
                 raise BadVersionError("Its files changed while it was being loaded.")

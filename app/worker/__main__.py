@@ -46,10 +46,12 @@ def main(load: Callable[..., loading.Loaded] = loading.load) -> None:
         if order.precision != "float16":  # TensorFlow would import Keras, and a SavedModel needs none
             sys.modules["keras"] = None  # type: ignore[assignment]
         manifest = read_manifest(Path(order.folder))
-        loaded = load(Path(order.folder), manifest, order.backend, order.precision, order.device)
+        loaded = load(
+            Path(order.folder), manifest, order.backend, order.precision, order.device, "int8" in order.beside
+        )
         heap.tidy()  # of the graphs that were tried and not chosen
         max_batch = order.batch_sizes["gpu" if loaded.gpu else "cpu"]
-        seconds = warm_up.run(loaded, manifest, max_batch, order.beside_another)
+        seconds = warm_up.run(loaded, manifest, max_batch, bool(order.beside))
     except Exception as error:
         send(_failure(error))
         return

@@ -44,10 +44,10 @@ class Worker:
         self._timeout: tuple[asyncio.Timeout, float] | None = None  # of the exchange under way, and its length
 
     @classmethod
-    async def start(cls, folder: Path, settings: Settings, beside_another: bool = False) -> "Worker":
+    async def start(cls, folder: Path, settings: Settings, beside: Sequence[str] = ()) -> "Worker":
         """Returns once the version is loaded, warm, and has passed its self-test."""
         sizes = {device: settings.max_batch or size for device, size in DEFAULT_BATCH.items()}
-        order = Order(str(folder), settings.device, settings.backend, settings.precision, sizes, beside_another)
+        order = Order(str(folder), settings.device, settings.backend, settings.precision, sizes, [*beside])
         try:
             worker = await cls._spawn(settings.worker_timeout)
         except OSError as error:

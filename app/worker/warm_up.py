@@ -8,6 +8,8 @@ from model.config import Shape
 from model.inference.loading import Loaded
 from model.store.manifest import Manifest
 
+_TINY = 64, 64
+
 
 def run(loaded: Loaded, manifest: Manifest, max_batch: int, beside_another: bool) -> float:
     """Returns the seconds that an image of the largest shape takes, once nothing is left to compile."""
@@ -26,6 +28,6 @@ def run(loaded: Loaded, manifest: Manifest, max_batch: int, beside_another: bool
                 seconds = timed(shape, count)
                 if beside_another and not loaded.gpu:
                     time.sleep(seconds)  # the version that is serving gets the cores back, and drains its queue
-    elif max_batch > 1:  # which may open a second session
-        timed(shapes[0], max_batch)
+    else:
+        timed(_TINY, max_batch)  # a full batch may open a second session
     return timed(max(manifest.input_shapes, key=lambda shape: shape[0] * shape[1]), 1)

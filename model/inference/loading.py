@@ -28,8 +28,12 @@ def load(
     backend: BackendChoice = "auto",
     precision: PrecisionChoice = "auto",
     device: DeviceChoice = "auto",
+    int8_has_won: bool = False,
 ) -> Loaded:
-    """The fastest way to run the version that the choices allow and that passes its self-test here."""
+    """The fastest way to run the version that the choices allow and that passes its self-test here.
+
+    With `int8_has_won` on this processor, the precisions are not timed again, which is most of a load's work.
+    """
     check_choices(backend, precision, device)
     needs_onnx, note = backend == "onnx" or precision == "int8", ""
     try:
@@ -45,7 +49,7 @@ def load(
         reason = "TensorFlow was asked for."
     else:
         try:
-            loaded = _load_onnx(folder, manifest, precision)
+            loaded = _load_onnx(folder, manifest, precision, int8_has_won)
             return replace(loaded, reason=note + loaded.reason)
         except BadVersionError as error:
             if needs_onnx:
@@ -80,7 +84,7 @@ def check_choices(backend: BackendChoice, precision: PrecisionChoice, device: De
         raise UserError("ONNX Runtime and int8 run on the CPU only. Choose another device, or leave them at auto.")
 
 
-def _load_onnx(folder: Path, manifest: Manifest, precision: PrecisionChoice) -> Loaded:
+def _load_onnx(folder: Path, manifest: Manifest, precision: PrecisionChoice, int8_has_won: bool) -> Loaded:
     def proven(which: str) -> OnnxBackend:
         backend = OnnxBackend(folder / ONNX_FILES[which])
         try:
@@ -105,6 +109,8 @@ def _load_onnx(folder: Path, manifest: Manifest, precision: PrecisionChoice) -> 
         small = proven("int8")
     except BadVersionError as error:
         return Loaded(proven("float32"), "onnx", "float32", None, f"int8 does not work on this processor. {error}")
+    if int8_has_won:
+        return Loaded(small, "onnx", "int8", None, "int8 was faster for the version before, on this processor.")
     try:
         full = proven("float32")
     except BadVersionError as error:

@@ -143,10 +143,15 @@ def test_the_faster_precision_is_served(version, monkeypatch, seconds, precision
     assert words in loaded.reason
 
 
+def test_once_int8_has_won_it_is_tested_but_not_timed(version, monkeypatch):
+    monkeypatch.delattr(loading, "_seconds")
+    assert loading.load(version, verify(version), device="cpu", int8_has_won=True).precision == "int8"
+
+
 def test_int8_that_gives_other_results_here_is_not_served(version, tmp_path):
     wrong = {"verdict": "Kept.", "self_test": [{"box": [0, 0, 1, 1], "score": 1, "class_index": 0}]}
     folder = variant(version, tmp_path / "1", int8=wrong)
-    loaded = load(folder)
+    loaded = loading.load(folder, verify(folder), device="cpu", int8_has_won=True)
     assert (loaded.precision, "int8 does not work on this processor" in loaded.reason) == ("float32", True)
     with pytest.raises(BadVersionError, match="self-test"):
         load(folder, "onnx", "int8")
