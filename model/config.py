@@ -102,6 +102,19 @@ class HeadConfig:
 
 
 @dataclass(frozen=True)
+class KeptHeads:
+    """An earlier model's neck, RPN and box head, which read the same trunk."""
+
+    classes: int  # how many that model had
+    detects: tuple[int, ...]  # those of them that it still answers for, from 0
+
+
+def kept_prefix(number: int) -> str:
+    """Of the names of their weights."""
+    return f"kept{number}."
+
+
+@dataclass(frozen=True)
 class DetectorConfig:
     trunk: Literal["resnet18", "resnet50", "vgg16"] = "resnet50"
     encoder: bool = False  # DETR's, on the trunk's coarsest map
@@ -114,6 +127,11 @@ class DetectorConfig:
     input: InputSpec = InputSpec()
     rpn: RpnConfig = RpnConfig()
     head: HeadConfig = HeadConfig()
+    kept: tuple[KeptHeads, ...] = ()
+
+    def own_classes(self, classes: int) -> tuple[int, ...]:
+        """Those that the newest heads answer for."""
+        return tuple(sorted(set(range(classes)).difference(*(heads.detects for heads in self.kept))))
 
     @property
     def is_light(self) -> bool:

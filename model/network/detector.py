@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 
+import keras
 import numpy as np
 import tensorflow as tf
 
-from model.config import DetectorConfig
+from model.config import DetectorConfig, kept_prefix
 from model.errors import UserError
 from model.network.blocks import Block, Conv
 from model.network.encoder import Encoder
-from model.network.head import BoxHead, refine, select
+from model.network.head import BoxHead, PaddedDetections, best_of, refine, select
 from model.network.necks import NECKS
 from model.network.rpn import Rpn, propose
 from model.network.trunks import Trunk
@@ -21,15 +22,35 @@ _IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32) * 255
 _WINOGRAD_CHANNELS = 128  # with fewer, its transforms cost what it saves
 
 
+class Heads(Block):
+    """All that reads the trunk's maps. Of its `classes`, it reports those in `detects`."""
+
+    def __init__(self, config: DetectorConfig, channels: list[int], classes: int, detects: tuple[int, ...]) -> None:
+        super().__init__("heads")
+        self.config, self._reported = config, None if len(detects) == classes else np.isin(range(classes), detects)
+        self.neck = NECKS[config.neck](config, channels)
+        self.rpn = Rpn(config.rpn, self.neck.channels, config.stride)
+        self.head = BoxHead(config, self.neck.channels, self.neck.strides, classes)
+
+    def call(self, features: list[tf.Tensor], image_sizes: tf.Tensor) -> PaddedDetections:
+        maps = self.neck(features)
+        proposals = propose(self.rpn(maps), image_sizes, self.config.rpn)
+        outputs = [self.head(maps, proposals.boxes)]
+        for _ in range(self.config.head.passes - 1):
+            proposals = proposals._replace(boxes=refine(outputs[-1], proposals.boxes, image_sizes))
+            outputs.append(self.head(maps, proposals.boxes))
+        return select(outputs, proposals, image_sizes, self.config.head, self._reported)
+
+
 class Detector(Block):
     def __init__(self, config: DetectorConfig, classes: int) -> None:
         super().__init__("detector")
         self.config = config
         self.trunk = Trunk(config)
         self.encoder = Encoder(self.trunk.channels[-1]) if config.encoder else None
-        self.neck = NECKS[config.neck](config, self.trunk.channels)
-        self.rpn = Rpn(config.rpn, self.neck.channels, config.stride)
-        self.head = BoxHead(config, self.neck.channels, self.neck.strides, classes)
+        self.own = Heads(config, self.trunk.channels, classes, config.own_classes(classes))
+        self.kept = [Heads(config, self.trunk.channels, each.classes, each.detects) for each in config.kept]
+        self.neck, self.rpn, self.head = self.own.neck, self.own.rpn, self.own.head
 
     def call(self, images: tf.Tensor, image_sizes: tf.Tensor) -> dict[str, tf.Tensor]:
         """images uint8 [B, H, W, 3] and image_sizes int32 [B, 2] -> the serving signature's outputs."""
@@ -48,13 +69,9 @@ class Detector(Block):
         return [*maps, self.encoder(maps[-1], image_sizes)] if self.encoder else maps
 
     def detect(self, features: list[tf.Tensor], image_sizes: tf.Tensor) -> dict[str, tf.Tensor]:
-        maps = self.neck(features)
-        proposals = propose(self.rpn(maps), image_sizes, self.config.rpn)
-        outputs = [self.head(maps, proposals.boxes)]
-        for _ in range(self.config.head.passes - 1):
-            proposals = proposals._replace(boxes=refine(outputs[-1], proposals.boxes, image_sizes))
-            outputs.append(self.head(maps, proposals.boxes))
-        found = select(outputs, proposals, image_sizes, self.config.head)
+        found = self.own(features, image_sizes)
+        if self.kept:
+            found = best_of([found, *(heads(features, image_sizes) for heads in self.kept)])
         count = tf.reduce_sum(tf.cast(found.valid, tf.int32), 1)
         return {"boxes": found.boxes, "scores": found.scores, "classes": found.classes, "count": count}
 
@@ -71,7 +88,8 @@ class Detector(Block):
 
     def tune_for_inference_on_cpu(self) -> None:
         """The same results sooner, from a model with large maps and many proposals."""
-        self.head.compile_pool()
+        for heads in (self.own, *self.kept):
+            heads.head.compile_pool()
         for conv in self._convs():
             size, _, inputs, _ = conv.kernel.shape
             if size == 3 and conv.stride == 1 and inputs >= _WINOGRAD_CHANNELS:
@@ -80,15 +98,19 @@ class Detector(Block):
     def _convs(self) -> list[Conv]:
         return [layer for layer in self._flatten_layers() if isinstance(layer, Conv)]
 
+    def _by_name(self) -> dict[str, keras.Variable]:
+        prefixes = {id(weight): kept_prefix(n) for n, heads in enumerate(self.kept) for weight in heads.weights}
+        return {prefixes.get(id(weight), "") + weight.name: weight for weight in self.weights}
+
     def variables_by_name(self) -> dict[str, tf.Variable]:
-        return {weight.name: weight.value for weight in self.weights}
+        return {name: weight.value for name, weight in self._by_name().items()}
 
     def state(self) -> dict[str, np.ndarray]:
-        return {weight.name: weight.numpy() for weight in self.weights}
+        return {name: weight.numpy() for name, weight in self._by_name().items()}
 
     def load(self, state: Mapping[str, np.ndarray], *, partial: bool = False) -> None:
         """Set weights by name. Unless `partial`, `state` must hold them all."""
-        weights = {weight.name: weight for weight in self.weights}
+        weights = self._by_name()
         if not partial and (missing := sorted(weights.keys() - state.keys())):
             raise UserError(f"The weights lack the tensor {missing[0]} ({len(missing)} missing in all).")
         for name, value in state.items():
@@ -99,4 +121,4 @@ class Detector(Block):
             weights[name].assign(value.astype(np.float32, copy=False))
 
     def weight_shapes(self) -> dict[str, tuple[int, ...]]:
-        return {weight.name: tuple(weight.shape) for weight in self.weights}
+        return {name: tuple(weight.shape) for name, weight in self._by_name().items()}

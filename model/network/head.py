@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from model.config import DetectorConfig, HeadConfig
@@ -90,13 +91,22 @@ def refine(output: HeadOutput, boxes: tf.Tensor, image_sizes: tf.Tensor) -> tf.T
 
 
 def select(
-    passes: Sequence[HeadOutput], proposals: Proposals, image_sizes: tf.Tensor, config: HeadConfig
+    passes: Sequence[HeadOutput],
+    proposals: Proposals,
+    image_sizes: tf.Tensor,
+    config: HeadConfig,
+    reported: np.ndarray | None = None,
 ) -> PaddedDetections:
-    """The best (proposal, class) pairs after NMS within each class. `proposals` are what the last pass read."""
+    """The best (proposal, class) pairs after NMS within each class.
+
+    `proposals` are what the last pass read. `reported` [K] leaves classes out.
+    """
     output = passes[-1]
     batch, regions, columns = dims(output.logits)
     classes = columns - 1
     scores = tf.add_n([tf.nn.softmax(each.logits) for each in passes])[..., 1:] / len(passes)
+    if reported is not None:
+        scores *= reported.astype(np.float32)
     if output.iou_logits is not None:
         scores *= tf.sigmoid(output.iou_logits)[..., None] ** config.iou_power
     scores = tf.reshape(tf.where(proposals.valid[..., None], scores, 0.0), [batch, regions * classes])
@@ -119,3 +129,10 @@ def select(
         tf.where(valid, take(labels, index), 0),
         valid,
     )
+
+
+def best_of(parts: Sequence[PaddedDetections]) -> PaddedDetections:
+    """As many as one of them holds."""
+    boxes, scores, classes = (tf.concat(column, 1) for column in zip(*(part[:3] for part in parts), strict=True))
+    scores, index = top_k(scores, dims(parts[0].scores)[1])
+    return PaddedDetections(take(boxes, index), scores, take(classes, index), scores > 0)

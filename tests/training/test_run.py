@@ -12,6 +12,7 @@ import pytest
 from PIL import Image, ImageDraw
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
+from model.inference.onnx import OnnxBackend
 from model.store import weights
 from model.store.manifest import verify
 from model.store.versions import Store
@@ -95,29 +96,22 @@ def test_optimize_copies_a_version_with_its_scores(trained, data, tmp_path):
     assert copy.int8.scores["float32"] == pytest.approx(source.int8.scores["float32"], abs=0.03)
 
 
-def test_a_class_is_added_and_the_others_weights_stay_as_they_are(trained, tmp_path):
+def test_a_class_is_added_and_the_others_are_detected_exactly_as_before(trained, data, tmp_path):
     runs.patches(tmp_path / "data", names=("new", None), paints=("green", "blue"))
-    run = Run(
-        tmp_path,
-        "--init",
-        trained.store / "1",
-        "--keep-classes",
-        "--steps",
-        60,
-        "--checkpoint-every",
-        60,
-        "--learning-rate",
-        0.05,
-    )
+    flags = ["--keep-classes", "--steps", 60, "--checkpoint-every", 60, "--learning-rate", 0.005]
+    run = Run(tmp_path, "--init", trained.store / "1", *flags)
     shutil.copytree(trained.store, run.store)
-    assert "2 classes of the live version 1 are kept" in run().output
+    assert "2 classes of the live version 1 are kept" in run(WITH_ONNX=1).output
     old, new = (verify(run.store / number) for number in "12")
     assert (new.classes, list(new.metrics["classes"])) == ([*old.classes, "new"], ["new"])
     assert new.thresholds()[:2] == old.thresholds()
-    before, after = weights.read(run.store / "1", old), weights.read(run.store / "2", new)
-    for name, value in before.items():
-        np.testing.assert_allclose(after[name][..., : value.shape[-1]], value, 1e-6, err_msg=name)
-    assert new.metrics["map50"] > 0.5
+    assert new.metrics["map50"] > 0.8
+    pixels = np.asarray(Image.open(data / "val/picture13.png"))[None]
+    before, after = (OnnxBackend(run.store / number / "model.onnx")(pixels, [(96, 128)])[0] for number in "12")
+    before, after = before.select(before.scores > 0.2), after.select((after.scores > 0.2) & (after.classes < 2))
+    assert set(before.classes) == {0, 1}
+    for ours, theirs in zip(after, before, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-3)
 
 
 def test_after_sigterm_ctrl_c_and_kill_9_in_mid_checkpoint_it_reaches_the_unbroken_weights(trained, flags, tmp_path):

@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from model import bundled, labels, pretrained
+from model import labels, pretrained
 from model.config import RpnConfig
 from model.network.detector import Detector
 from model.presets import PRESETS
-from model.store import weights
 from training.console import say
 from training.options import ModelOptions
 from training.planning.plan import Plan
@@ -19,17 +18,15 @@ State = dict[str, np.ndarray]
 def starting_state(detector: Detector, plan: Plan, choices: ModelOptions) -> State:
     """The fresh `detector`'s own weights, overlaid with all that is pretrained."""
     state, parent = detector.state(), plan.parent
-    if parent and parent.stored:
-        inherited = weights.read(*parent.stored)
-    else:
+    if not (parent and parent.stored):
         source = PRESETS[plan.preset].trunk
         path = choices.trunk_weights or (pretrained.fetch(source) if source else None)
         assert path is not None
         state |= pretrained.trunk_state(path, source.prefix if source else "", detector.weight_shapes())
-        if parent is None:
-            return state
-        inherited = {name: v.astype(np.float32) for name, v in pretrained.read_safetensors(bundled.HEADS).items()}
+    if parent is None:
+        return state
 
+    inherited = parent.weights()
     known = sum(index is not None for index in labels.match(plan.classes, parent.model.classes))
     origin = f"Continuing from {choices.init}" if parent.stored else "Starting from the default model"
     say(f"{origin}, which knows {known} of these {len(plan.classes)} classes.")

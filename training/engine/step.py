@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import keras
 import numpy as np
 import tensorflow as tf
 
@@ -19,20 +18,13 @@ class StepResult(NamedTuple):
     gradient_norm: float
 
 
-def _trained_weights(detector: Detector, recipe: Recipe) -> list[keras.Variable]:
-    if not recipe.only_classes:
-        return list(detector.trainable_weights)
-    head = detector.head
-    return [*head.classifier.weights, *([] if head.config.class_agnostic else head.regression.weights)]
-
-
 class TrainingStep:
     def __init__(
         self, detector: Detector, recipe: Recipe, strategy: tf.distribute.Strategy, seed: int, xla: bool
     ) -> None:
         self._detector, self._recipe, self._strategy, self._seed = detector, recipe, strategy, seed
         with strategy.scope():
-            self.optimizer = Optimizer(_trained_weights(detector, recipe), recipe)
+            self.optimizer = Optimizer(detector.trainable_weights, recipe)
         if not xla:
             detector.head.compile_pool()
         self._gradients = tf.function(self.gradients, jit_compile=True, autograph=False) if xla else self.gradients
@@ -76,9 +68,6 @@ class TrainingStep:
             losses = tf.reduce_sum(tf.stack(self.losses(batch, step)) * batch.shares, 1)
             total = tf.reduce_sum(losses)
         gradients = [tf.convert_to_tensor(g) for g in tape.gradient(total, self.optimizer.slots["weights"])]
-        if only := self._recipe.only_classes:
-            trains = np.isin(np.arange(self._detector.head.classifier.bias.shape[0]), only).astype(np.float32)
-            gradients = [g * trains.repeat(g.shape[-1] // len(trains)) for g in gradients]
         return losses, gradients
 
     def _on_all_replicas(self, batch: Batch, step: tf.Tensor, rate: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from model import bundled
+import numpy as np
+
+from model import bundled, pretrained
 from model.errors import UserError
 from model.files import sha256
 from model.presets import DETR_TRUNK, PRESETS
@@ -18,6 +20,11 @@ class Parent:
     model: Description
     digest: str  # SHA-256 of its weights' file
     stored: tuple[Path, Manifest] | None = None  # None for the default model's bundled layers
+
+    def weights(self) -> dict[str, np.ndarray]:
+        if self.stored:
+            return weights.read(*self.stored)
+        return {name: value.astype(np.float32) for name, value in pretrained.read_safetensors(bundled.HEADS).items()}
 
 
 def find_parent(choices: ModelOptions) -> Parent | None:

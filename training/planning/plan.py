@@ -88,7 +88,7 @@ def _architecture(choices: ModelOptions, preset: str, parent: Parent | None) -> 
             f"The preset {preset} starts from a torchvision checkpoint. Run `python -m training.convert "
             f"{'coco-v2' if preset.endswith('v2') else 'coco'}`, then pass that version to --init."
         )
-    config = parent.model.config if parent else PRESETS[preset].config
+    config = replace(parent.model.config, kept=()) if parent else PRESETS[preset].config
     if parent is None and config == DEFAULT:  # from random weights, the plain neck and head learn sooner
         config = DetectorConfig()
     if not config.is_light and (choices.stride or choices.anchor_sizes):

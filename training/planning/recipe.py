@@ -29,7 +29,7 @@ class Recipe:
     trunk_rate: float = 1.0  # the trunk's share of the learning rate
     flip: bool = True
     views: int = 2  # of each example, for a frozen trunk: plain, mirrored, then zoomed and cropped
-    only_classes: tuple[int, ...] = ()  # from 1. If any, only their columns of the head's last layers train
+    only_classes: tuple[int, ...] = ()  # from 1. If any, the other classes are unlabelled in the data
     sampling: Sampling = Sampling()
     epochs: int = 0  # 0: follow the dataset's size
 
@@ -68,8 +68,10 @@ FINE_TUNING = Recipe(learning_rate=5e-4, sampling=Sampling(even=True, object_sha
 
 
 def adding_classes(recipe: Recipe, classes: tuple[int, ...]) -> Recipe:
-    """All that the classes share stays as it is, so the others cannot be forgotten."""
-    return Recipe(learning_rate=2e-3, weight_decay=0, only_classes=classes, sampling=recipe.sampling)
+    """The trunk stays as it is, since the kept heads read it too."""
+    return replace(
+        recipe if recipe.trunk_from is None else RECIPES["default"], only_classes=classes, sampling=recipe.sampling
+    )
 
 
 def unfrozen(recipe: Recipe) -> Recipe:

@@ -1,6 +1,7 @@
 """From the best weights to a version in the run folder, scored at the precision that will be served."""
 
 import shutil
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import tensorflow as tf
@@ -10,6 +11,7 @@ from model.export.version import Draft
 from model.imaging.detections import Detections
 from model.store.manifest import Description, Provenance
 from training.console import say
+from training.engine import kept_heads
 from training.engine.checkpoint import Progress
 from training.engine.initial_weights import State
 from training.engine.run_folder import RunFolder
@@ -29,6 +31,10 @@ def export(
     example = open_picture(dataset.root, max(samples, key=lambda sample: min(len(sample.boxes), 5)), spec)
     say("Exporting the SavedModel and its ONNX graphs.")
     shutil.rmtree(folder.export, ignore_errors=True)
+    if plan.parent and context.choices.keep_classes:
+        learnt = [number - 1 for number in plan.recipe.only_classes]
+        config, kept = kept_heads.keep(plan.parent.model, plan.parent.weights(), plan.config, learnt)
+        plan, state = replace(plan, config=config), state | kept
     draft = Draft(state, plan.config, len(plan.classes), example, folder.export, warn=say)
     record, results = int8_trial.on_labels(draft, spec, plan.classes, dataset, samples, results)
     scores = score(samples, results, dataset.classes)
