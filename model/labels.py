@@ -10,7 +10,6 @@ _COCO_SPELLINGS = {
     "sofa": "couch",
     "tvmonitor": "tv",
 }
-_OTHER_SPELLING = _COCO_SPELLINGS | {coco: voc for voc, coco in _COCO_SPELLINGS.items()}
 
 
 def coco_spelling(name: str) -> str:
@@ -18,14 +17,21 @@ def coco_spelling(name: str) -> str:
 
 
 def find(name: str, classes: Sequence[str]) -> int | None:
-    """The index of the class with this name or, failing that, with its other spelling."""
-    return next((classes.index(each) for each in (name, _OTHER_SPELLING.get(name)) if each in classes), None)
+    """The index of the class with this name or, failing that, of the one with its other spelling or letter case."""
+    if name in classes:
+        return classes.index(name)
+    alike = [index for index, other in enumerate(classes) if _plain(other) == _plain(name)]
+    return alike[0] if len(alike) == 1 else None
 
 
 def match(names: Sequence[str], classes: Sequence[str]) -> list[int | None]:
-    """`find` for each name. Where `names` has both spellings of a class, only the exact one gets it."""
+    """`find` for each name. Where `names` has several spellings of a class, only the exact one gets it."""
     found = [find(name, classes) for name in names]
     return [
-        None if index is None or (classes[index] != name and classes[index] in names) else index
+        index if index is not None and (classes[index] == name or found.count(index) == 1) else None
         for name, index in zip(names, found, strict=True)
     ]
+
+
+def _plain(name: str) -> str:
+    return coco_spelling(name.casefold())

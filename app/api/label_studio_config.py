@@ -37,11 +37,11 @@ def read(text: str, classes: Sequence[str]) -> Interface:
 
 def _labels(tag: ElementTree.Element, classes: Sequence[str]) -> dict[str, str]:
     """By name, whatever the case or the spelling, and by Label Studio's own `predicted_values`."""
-    folded, matched = [name.casefold() for name in classes], {}
+    matched = {}
     for label in tag.iter("Label"):
         value = label.get("value", "")
         for name in [value, *map(str.strip, label.get("predicted_values", "").split(","))]:
-            index = classes.index(name) if name in classes else labels.find(name.casefold(), folded)
+            index = labels.find(name, classes)
             if index is not None and (classes[index] not in matched or name == classes[index]):
                 matched[classes[index]] = label.get("alias") or value
     return matched
