@@ -22,6 +22,11 @@ def prepare() -> None:
     gc.set_threshold(100_000)  # importing and tracing make millions of objects that all live on
 
 
+def compile_sooner() -> None:
+    """XLA's older code generator for CPUs compiles a training step in half the time, and the step is no slower."""
+    os.environ.setdefault("XLA_FLAGS", "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters=true")
+
+
 def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     """The cores that this process may use: in a container, its CPU limit and not the node's core count."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

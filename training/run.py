@@ -22,6 +22,7 @@ def main() -> None:
     arguments = options.run_parser().parse_args()
     options.require_train_extra()
     runtime.prepare()
+    runtime.compile_sooner()
     # As a container's first process, this one would otherwise ignore SIGTERM until the steps begin.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
