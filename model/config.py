@@ -91,6 +91,7 @@ class HeadConfig:
     detections: int = 100
     nms_iou: float = 0.5
     soften: bool = True  # lower the scores of boxes that NMS keeps, by their overlap with better ones
+    vote: bool = False  # each detection's box is a weighted mean of the candidates that agree with it
     context: int = 0  # channels of the neck's context map, whose mean over each box the head reads too
     class_agnostic: bool = False  # one refined box for all classes
     passes: int = 1  # each later pass reads the boxes that the one before has refined

@@ -38,7 +38,9 @@ DEFAULT = DetectorConfig(
     neck="context",
     stride=8,
     rpn=RpnConfig(anchor_sizes=((14, 26, 48), (88, 164, 304)), candidates=300),
-    head=HeadConfig(samples=1, candidates=300, context=256, class_agnostic=True, passes=2, iou_power=1),
+    head=HeadConfig(
+        samples=1, candidates=300, nms_iou=0.7, vote=True, context=256, class_agnostic=True, passes=2, iou_power=1
+    ),
 )
 _PAPER = DetectorConfig(
     trunk="vgg16",

@@ -12,7 +12,7 @@ from model.network.rpn import Proposals
 from model.ops import boxes as box_ops
 from model.ops import roi_align, roi_max_pool
 from model.ops.box_means import box_means
-from model.ops.nms import soft_factors, survivors
+from model.ops.nms import soft_factors, survivors, voted_boxes
 from model.ops.shapes import dims, take, top_k
 
 DELTA_WEIGHTS = (10.0, 10.0, 5.0, 5.0)
@@ -119,13 +119,13 @@ def select(
     labels = pair % classes
     limit = None if config.soften else config.detections  # softening can move a later box ahead
     keep = survivors(boxes, (scores > 0) & box_ops.is_at_least(boxes, 1e-2), config.nms_iou, labels, limit)
-    if config.soften:
-        scores *= soft_factors(boxes, keep, labels)
-    scores, index = top_k(tf.where(keep, scores, 0.0), config.detections)
-    valid = scores > 0
+    softened = scores * soft_factors(boxes, keep, labels) if config.soften else scores
+    best, index = top_k(tf.where(keep, softened, 0.0), config.detections)
+    found = box_ops.clip(voted_boxes(boxes, scores, labels, index), image_sizes) if config.vote else take(boxes, index)
+    valid = best > 0
     return PaddedDetections(
-        tf.where(valid[..., None], take(boxes, index), 0.0),
-        tf.where(valid, scores, 0.0),
+        tf.where(valid[..., None], found, 0.0),
+        tf.where(valid, best, 0.0),
         tf.where(valid, take(labels, index), 0),
         valid,
     )

@@ -76,3 +76,13 @@ def soft_factors(boxes: tf.Tensor, kept: tf.Tensor, groups: tf.Tensor) -> tf.Ten
     rank = tf.range(dims(boxes)[1])
     counts = kept[:, :, None] & (rank[:, None] < rank[None]) & tf.equal(groups[:, :, None], groups[:, None])
     return tf.exp(-tf.reduce_sum(tf.where(counts, tf.square(iou(boxes, boxes)), 0.0), 1) / 0.5)
+
+
+def voted_boxes(boxes: tf.Tensor, scores: tf.Tensor, groups: tf.Tensor, chosen: tf.Tensor) -> tf.Tensor:
+    """Box voting (Gidaris and Komodakis 2015), weighted as in He et al. 2019: [B, D, 4] for the indices `chosen`."""
+    overlap = iou(take(boxes, chosen), boxes)
+    agrees = (overlap > 0.5) & tf.equal(take(groups, chosen)[:, :, None], groups[:, None])
+    weights = tf.where(agrees, scores[:, None] * tf.exp(-tf.square(1 - overlap) / 0.025), 0.0)
+    weights /= tf.maximum(tf.reduce_sum(weights, 2, keepdims=True), 1e-30)
+    # No matrix product: a GPU would round the coordinates to ten bits for it.
+    return tf.stack([tf.reduce_sum(weights * side[:, None], 2) for side in tf.unstack(boxes, 4, axis=2)], 2)

@@ -41,6 +41,9 @@ def select(raw: Raw, config: HeadConfig) -> Detections:
     boxes, classes = raw.boxes[pair // raw.scores.shape[2]], pair % raw.scores.shape[2]
     overlap = geometry.iou(boxes[:, None], boxes) * (classes[:, None] == classes)
     keep = geometry.survivors(overlap[None] > config.nms_iou, scores[None] > 0)[0]
+    if config.vote:
+        weights = (overlap > 0.5) * scores * torch.exp(-((1 - overlap) ** 2) / 0.025)
+        boxes = weights @ boxes / weights.sum(1, keepdim=True).clamp(min=1e-30)
     if config.soften:
         scores = scores * torch.exp(-(overlap.triu(1)[keep] ** 2).sum(0) / 0.5)
     scores, index = (scores * keep).topk(min(config.detections, int(keep.sum())))

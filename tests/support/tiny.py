@@ -26,7 +26,7 @@ CASCADE = replace(
     neck="context",
     stride=8,
     rpn=replace(CONFIG.rpn, anchor_sizes=((12, 24), (48, 96))),
-    head=replace(CONFIG.head, samples=1, context=16, class_agnostic=True, passes=2, iou_power=1),
+    head=replace(CONFIG.head, samples=1, vote=True, context=16, class_agnostic=True, passes=2, iou_power=1),
 )
 
 

@@ -6,7 +6,7 @@ from model.imaging.detections import pairwise_iou
 from model.ops import boxes as box_ops
 from model.ops.anchors import grid_anchors
 from model.ops.box_means import box_means
-from model.ops.nms import soft_factors, survivors
+from model.ops.nms import soft_factors, survivors, voted_boxes
 
 
 def random_boxes(random, *shape):
@@ -68,3 +68,11 @@ def test_only_better_kept_boxes_of_the_same_group_soften_a_score():
     boxes = tf.constant([[[0.0, 0, 2, 2], [0, 0, 2, 2], [1, 0, 3, 2], [1, 0, 3, 2]]])
     factors = soft_factors(boxes, tf.constant([[True, False, True, True]]), tf.constant([[0, 0, 0, 1]]))
     np.testing.assert_allclose(factors[0], np.exp([0, -2, -2 / 9, 0]), rtol=1e-6)
+
+
+def test_only_boxes_of_the_same_group_that_agree_vote_by_their_scores():
+    boxes = tf.constant([[[0, 0, 100, 100], [0, 0, 100, 90], [0, 0, 95, 100], [0, 0, 40, 100.0]]])
+    voted = voted_boxes(boxes, tf.constant([[0.8, 0.4, 0.9, 0.9]]), tf.constant([[0, 0, 1, 0]]), tf.constant([[0, 2]]))
+    other = 0.4 * np.exp(-(0.1**2) / 0.025)
+    expected = [[0, 0, 100, (0.8 * 100 + other * 90) / (0.8 + other)], [0, 0, 95, 100]]
+    np.testing.assert_allclose(voted[0], expected, rtol=1e-5)
