@@ -19,10 +19,7 @@ def starting_state(detector: Detector, plan: Plan, choices: ModelOptions) -> Sta
     """The fresh `detector`'s own weights, overlaid with all that is pretrained."""
     state, parent = detector.state(), plan.parent
     if not (parent and parent.stored):
-        source = PRESETS[plan.preset].trunk
-        path = choices.trunk_weights or (pretrained.fetch(source) if source else None)
-        assert path is not None
-        state |= pretrained.trunk_state(path, source.prefix if source else "", detector.weight_shapes())
+        state |= pretrained_state(detector, plan, choices)
     if parent is None:
         return state
 
@@ -34,6 +31,14 @@ def starting_state(detector: Detector, plan: Plan, choices: ModelOptions) -> Sta
     if plan.config.neck == "context":
         state |= move_anchors(inherited, parent.model.config.rpn, plan.config.rpn)
     return state
+
+
+def pretrained_state(detector: Detector, plan: Plan, choices: ModelOptions) -> State:
+    """What the trunk's file holds of the detector's weights."""
+    source = PRESETS[plan.preset].trunk
+    path = choices.trunk_weights or (pretrained.fetch(source) if source else None)
+    assert path is not None
+    return pretrained.trunk_state(path, source.prefix if source else "", detector.weight_shapes())
 
 
 def inherit(

@@ -74,7 +74,7 @@ def make_plan(choices: ModelOptions, dataset: Dataset, replicas: int, format_1: 
         choices.epochs or recipe.epochs or _epochs(config, samples, examples)
     )
     notes.append(
-        f"Preset {preset}{' with the encoder' if config.encoder else ''}, RoI {config.head.pool} pool, "
+        f"Preset {preset}, RoI {config.head.pool} pool, "
         f"{config.rpn.proposals} proposals, up to {config.head.detections} detections. "
         f"{steps} steps of {recipe.batch_size} images: {steps / order.steps_per_epoch:.3g} epochs."
     )

@@ -64,7 +64,7 @@ RECIPES = {
 
 
 # For a neck and heads that start from the default model's.
-FINE_TUNING = Recipe(learning_rate=5e-4, sampling=Sampling(even=True, object_share=0.5, proposals=100, candidates=300))
+FINE_TUNING = Recipe(sampling=Sampling(even=True, object_share=0.5, proposals=100, candidates=300))
 
 
 def adding_classes(recipe: Recipe, classes: tuple[int, ...]) -> Recipe:
