@@ -15,7 +15,7 @@ def data(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def flags(data, trunk):
-    return ["--data", data, "--trunk-weights", trunk, "--learning-rate", 0.01, "--log-every", 7]
+    return ["--data", data, "--trunk-weights", trunk, "--learning-rate", 0.01, "--log-every", 7, "--patience", 0]
 
 
 @pytest.fixture(scope="session")

@@ -98,7 +98,7 @@ def test_optimize_copies_a_version_with_its_scores(trained, data, tmp_path):
 
 def test_a_class_is_added_and_the_others_are_detected_exactly_as_before(trained, data, tmp_path):
     runs.patches(tmp_path / "data", names=("new", None), paints=("green", "blue"))
-    flags = ["--keep-classes", "--steps", 60, "--checkpoint-every", 60, "--learning-rate", 0.005]
+    flags = ["--keep-classes", "--steps", 60, "--checkpoint-every", 20, "--learning-rate", 0.005]
     run = Run(tmp_path, "--init", trained.store / "1", *flags)
     shutil.copytree(trained.store, run.store)
     assert "2 classes of the live version 1 are kept" in run(WITH_ONNX=1).output
@@ -106,6 +106,7 @@ def test_a_class_is_added_and_the_others_are_detected_exactly_as_before(trained,
     assert (new.classes, list(new.metrics["classes"])) == ([*old.classes, "new"], ["new"])
     assert new.thresholds()[:2] == old.thresholds()
     assert new.metrics["map50"] > 0.8
+    assert (new.provenance.step, "(best)" in run.output) == (60, False)  # four boxes are too few to choose by
     pixels = np.asarray(Image.open(data / "val/picture13.png"))[None]
     before, after = (OnnxBackend(run.store / number / "model.onnx")(pixels, [(96, 128)])[0] for number in "12")
     before, after = before.select(before.scores > 0.2), after.select((after.scores > 0.2) & (after.classes < 2))

@@ -21,7 +21,9 @@ class Recorder:
         validator: Validator,
         resumed: Checkpoint,
         summaries: list[str],
+        keeps_best: bool,
     ) -> None:
+        self._keeps_best = keeps_best
         self.best = resumed.slot("best")
         self._folder, self._optimizer, self._validator = folder, optimizer, validator
         self._board = Board(folder.board, resumed.progress.step, summaries)
@@ -32,7 +34,7 @@ class Recorder:
         self._board.scalars(step, values)
 
     def evaluate(self, progress: Progress) -> dict[str, float]:
-        """Score the averaged weights, and keep them if they are the best so far."""
+        """Score the averaged weights, and keep them. With `keeps_best`, only if they are the best so far."""
         averages = zip(self._optimizer.names, self._optimizer.slots["average"], strict=True)
         weights: dict[str, np.ndarray] = {name: variable.numpy() for name, variable in averages}
         results = self._validator.predict(weights)
@@ -41,12 +43,12 @@ class Recorder:
         self._board.weights(progress.step, weights, self._validator)
 
         merit = ((scores.map50 or 0) + (scores.map or 0)) / 2
-        improved = merit > progress.best_score or progress.best_score <= 0  # among zeros, the latest
+        improved = not self._keeps_best or merit > progress.best_score or progress.best_score <= 0  # of zeros, the last
         progress.evaluations_since_best = 0 if improved else progress.evaluations_since_best + 1
         if improved:
             progress.best_score, progress.best_step, self.best = merit, progress.step, weights
         summary = f"mAP@0.5 {score_text(scores.map50)}, mAP@[.5:.95] {score_text(scores.map)}"
-        say(f"Step {progress.step}: {summary}{' (best)' if improved else ''}")
+        say(f"Step {progress.step}: {summary}{' (best)' if improved and self._keeps_best else ''}")
         return {} if scores.map50 is None or scores.map is None else {"map50": scores.map50, "map": scores.map}
 
     def save(self, progress: Progress) -> None:

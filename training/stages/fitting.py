@@ -20,6 +20,8 @@ from training.inputs.pipeline import Pipeline, Source
 from training.planning.plan import Plan
 from training.stages.context import Context
 
+_BOXES_TO_CHOOSE_BY = 30  # on fewer, a barely trained model often scores best by chance
+
 
 def fit(
     context: Context,
@@ -41,8 +43,11 @@ def fit(
 
     source, steps = _source(context, plan, cache), range(progress.step, plan.steps)
     pipeline = Pipeline(plan.order, source, steps, batch_size, cluster.strategy, context.machine.input_timeout)
+    boxes = sum(len(sample.boxes) for sample in context.validation)
+    keeps_best = boxes >= _BOXES_TO_CHOOSE_BY or context.choices.patience is not None
+    summaries = context.output.summaries
     recorder = (
-        Recorder(folder, step.optimizer, validator, checkpoint, context.output.summaries) if cluster.is_chief else None
+        Recorder(folder, step.optimizer, validator, checkpoint, summaries, keeps_best) if cluster.is_chief else None
     )
     views = sum(len(all_views(sample, plan.config.input)) for sample in context.validation)
     budget = TimeBudget(context.deadline, views, batch_size) if context.deadline else None
