@@ -16,6 +16,7 @@ from benchmarks.server import photo, service
 from benchmarks.timing import interleaved, report, state
 
 COMMIT = "00118e8"
+_GOALS = {True: (2.5, 2.2), False: (1.6, 1.5)}  # by whether the processor has VNNI
 
 
 def unpack(folder: Path) -> Path:
@@ -32,7 +33,7 @@ def inside(tree: Path) -> Iterator[None]:
         yield
 
 
-def run(version: Path, device: str) -> None:
+def run(version: Path, device: str, has_vnni: bool) -> None:
     body, python = photo(500, 375), partial(subprocess.run, check=True, stdout=subprocess.DEVNULL)
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
         old_store, copy_store = Path(scratch, "old"), Path(scratch, "copy")
@@ -46,7 +47,7 @@ def run(version: Path, device: str) -> None:
         }
         measures = [partial(server.images_per_second, body, 8, 40) for server in ours.values()]
         then, *now = interleaved(3, partial(old.images_per_second, body, 8, 16), *measures)
-        for (name, server), rate, goal in zip(ours.items(), now, (2.5, 2.2), strict=True):
+        for (name, server), rate, goal in zip(ours.items(), now, _GOALS[has_vnni], strict=True):
             report(f"`/detect`, 8 clients, {name}, images/s", rate, COMMIT, then, goal, rate=True)
             state("Resident then: web process, worker, MiB", ", ".join(f"{m:.0f}" for m in server.resident_mib()))
         state(f"The same for {COMMIT}, MiB", ", ".join(f"{m:.0f}" for m in old.resident_mib()))

@@ -32,7 +32,8 @@ def run(version: Path, device: str) -> None:
         _canary(Path(scratch, "canary"))
         capture = ["--capture-dir", Path(scratch, "captured"), "--capture-share", 1]
         with service(version.parent, device) as plain, service(version.parent, device, *capture) as capturing:
-            rates = interleaved(4, *(partial(s.images_per_second, photo(500, 375), 8, 40) for s in (capturing, plain)))
+            # The machine's speed drifts by more than 3%, so the turns are many and short.
+            rates = interleaved(40, *(partial(s.images_per_second, photo(500, 375), 8, 16) for s in (capturing, plain)))
         report(
             "`/detect`, 8 clients, with every image offered to capture, images/s",
             rates[0],
