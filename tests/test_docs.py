@@ -73,3 +73,10 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_files_that_the_docs_name_exist():
+    folders = "app|benchmarks|checks|docker|k8s|model|monitoring|recipes|tests|training"
+    named = {path for page in PAGES for path in re.findall(rf"`((?:{folders})/[\w./-]*)`", page.read_text())}
+    assert named
+    assert [path for path in named if not (ROOT / path).exists()] == []

@@ -136,7 +136,7 @@ def run_parser() -> argparse.ArgumentParser:
         "--patience",
         type=bounded(int, 0),
         metavar="N",
-        help="stop after N evaluations without a gain (default: half of them; 0: never)",
+        help="stop after N evaluations without a gain (0: never; default: half of them, given 30 validation boxes)",
     )
     add(
         "--time-limit",
