@@ -23,12 +23,12 @@ def trace(detector: Detector) -> tf.types.experimental.ConcreteFunction:
     return serve.get_concrete_function()
 
 
-def save(detector: Detector, folder: Path) -> tf.types.experimental.ConcreteFunction:
-    """Returns the function of `serving_default`."""
+def save(detector: Detector, function: tf.types.experimental.ConcreteFunction, folder: Path) -> None:
+    """`function` is the detector's trace before any tuning, which becomes `serving_default`."""
     # Only the variables are tracked. Saving the Keras layers too would trace each of them again.
     module = tf.Module()
     module.weights = list(detector.variables_by_name().values())
-    signatures = {DEFAULT_SIGNATURE: trace(detector)}
+    signatures = {DEFAULT_SIGNATURE: function}
     if not detector.config.is_light:  # the light presets would gain less than a second graph costs to load
         detector.tune_for_inference_on_cpu()
         signatures[CPU_SIGNATURE] = trace(detector)
@@ -37,7 +37,6 @@ def save(detector: Detector, folder: Path) -> tf.types.experimental.ConcreteFunc
         tf.saved_model.save(module, str(folder), signatures)
     except tf.errors.OpError as error:
         raise UserError(f"Cannot write the model to {folder}: {error.message}") from error
-    return signatures[DEFAULT_SIGNATURE]
 
 
 def index(folder: Path, state: Mapping[str, np.ndarray]) -> dict[str, StoredTensor]:

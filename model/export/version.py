@@ -19,6 +19,7 @@ from model.inference.onnx import OnnxBackend
 from model.inference.self_test import require_recurrence, self_test_input
 from model.network.detector import Detector
 from model.store.manifest import (
+    CPU_ONNX_FILE,
     FORMAT,
     MANIFEST,
     ONNX_FILES,
@@ -51,7 +52,11 @@ class Draft:
             detector = Detector(config, classes)
             detector.load(state)
             detector.fold()
-            function = saved_model.save(detector, folder)
+            function, tuned = saved_model.trace(detector), None
+            if not config.is_light:
+                detector.tune_for_onnx_on_cpu()
+                tuned = saved_model.trace(detector)
+            saved_model.save(detector, function, folder)
             whole = views.plan(config.input, example.width, example.height)[0]
             pixels = rendering.render(example, whole)[: whole.size[0], : whole.size[1]]
             Image.fromarray(pixels).save(folder / SELF_TEST_IMAGE)
@@ -63,13 +68,9 @@ class Draft:
         self._state = detector.state()
         self._tensors = saved_model.index(folder, self._state)
         self._int8_self_test: list[Expected] = []
-        self._graph: onnx.ModelProto | None = None
-        try:
-            graph = onnx_graph.convert(function, detector.variables_by_name())
-            require_recurrence(self._write("float32", graph)(*self._probe)[0], self._self_test)
-            self._graph = graph
-        except Exception as error:  # whatever went wrong, the trained model is worth more than its speed
-            self._leave_out("float32", error)
+        self._graph = self._convert(function, detector, ONNX_FILES["float32"])
+        if self._graph is not None and tuned is not None:
+            self._convert(tuned, detector, CPU_ONNX_FILE)
 
     def float32(self) -> Backend | None:
         return None if self._graph is None else OnnxBackend(self._folder / ONNX_FILES["float32"])
@@ -82,11 +83,11 @@ class Draft:
             self.calibration = (
                 calibration.measure(self._graph, self._state, source) if isinstance(source, list) else source
             )
-            backend = self._write("int8", int8.quantize(self._graph, self._state, self.calibration))
+            backend = self._write(ONNX_FILES["int8"], int8.quantize(self._graph, self._state, self.calibration))
             self._int8_self_test = _expected(backend(*self._probe)[0])
             require_recurrence(backend(*self._probe)[0], self._int8_self_test)
         except Exception as error:
-            self._leave_out("int8", error)
+            self._leave_out(ONNX_FILES["int8"], error)
             return None
         return backend
 
@@ -108,16 +109,27 @@ class Draft:
         (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1), "utf-8")
         return manifest
 
-    def _write(self, precision: str, graph: onnx.ModelProto) -> Backend:
-        path = self._folder / ONNX_FILES[precision]
+    def _convert(
+        self, function: tf.types.experimental.ConcreteFunction, detector: Detector, file: str
+    ) -> onnx.ModelProto | None:
+        try:
+            graph = onnx_graph.convert(function, detector.variables_by_name())
+            require_recurrence(self._write(file, graph)(*self._probe)[0], self._self_test)
+        except Exception as error:  # whatever went wrong, the trained model is worth more than its speed
+            self._leave_out(file, error)
+            return None
+        return graph
+
+    def _write(self, file: str, graph: onnx.ModelProto) -> Backend:
+        path = self._folder / file
         path.write_bytes(kernels.link(graph, VARIABLES, self._tensors).SerializeToString())
         return OnnxBackend(path)
 
-    def _leave_out(self, precision: str, error: Exception) -> None:
+    def _leave_out(self, file: str, error: Exception) -> None:
         self.drop_int8()
-        (self._folder / ONNX_FILES[precision]).unlink(missing_ok=True)
+        (self._folder / file).unlink(missing_ok=True)
         cause = f"{type(error).__name__}: {str(error).strip()[:300]}"
-        self._warn(f"The version gets no ONNX graph in {precision} ({cause}). It works, but is slower on a CPU.")
+        self._warn(f"The version gets no ONNX graph {file} ({cause}). It works, but is slower on a CPU.")
 
 
 def export(

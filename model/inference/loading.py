@@ -10,7 +10,7 @@ from model.inference.backend import Backend, BackendChoice, DeviceChoice, Precis
 from model.inference.onnx import OnnxBackend
 from model.inference.saved_model import CompiledBackend, SavedModelBackend
 from model.inference.self_test import self_test, self_test_input
-from model.store.manifest import ONNX_FILES, BadVersionError, Manifest
+from model.store.manifest import CPU_ONNX_FILE, ONNX_FILES, BadVersionError, Manifest
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,8 @@ def check_choices(backend: BackendChoice, precision: PrecisionChoice, device: De
 
 def _load_onnx(folder: Path, manifest: Manifest, precision: PrecisionChoice, int8_has_won: bool) -> Loaded:
     def proven(which: str) -> OnnxBackend:
-        backend = OnnxBackend(folder / ONNX_FILES[which])
+        is_tuned = which == "float32" and CPU_ONNX_FILE in manifest.files
+        backend = OnnxBackend(folder / (CPU_ONNX_FILE if is_tuned else ONNX_FILES[which]))
         try:
             self_test(backend, folder, manifest, which)
         except (BadVersionError, MemoryError):

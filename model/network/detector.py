@@ -90,10 +90,11 @@ class Detector(Block):
         """The same results sooner, from a model with large maps and many proposals."""
         for heads in (self.own, *self.kept):
             heads.head.compile_pool()
-        for conv in self._convs():
-            size, _, inputs, _ = conv.kernel.shape
-            if size == 3 and conv.stride == 1 and inputs >= _WINOGRAD_CHANNELS:
-                conv.method = winograd.convolve
+        _use_winograd(self._convs())
+
+    def tune_for_onnx_on_cpu(self) -> None:
+        """Likewise. In a ResNet's blocks, ONNX Runtime would lose to changes of layout what it saves."""
+        _use_winograd([conv for conv in self._convs() if not conv.name.startswith("trunk.layer")])
 
     def _convs(self) -> list[Conv]:
         return [layer for layer in self._flatten_layers() if isinstance(layer, Conv)]
@@ -122,3 +123,10 @@ class Detector(Block):
 
     def weight_shapes(self) -> dict[str, tuple[int, ...]]:
         return {name: tuple(weight.shape) for name, weight in self._by_name().items()}
+
+
+def _use_winograd(convs: list[Conv]) -> None:
+    for conv in convs:
+        size, _, inputs, _ = conv.kernel.shape
+        if size == 3 and conv.stride == 1 and inputs >= _WINOGRAD_CHANNELS:
+            conv.method = winograd.convolve

@@ -140,7 +140,7 @@ def test_a_worse_tiled_model_needs_force_and_a_pin_is_mentioned(trained, flags, 
     assert "model.store add run/export" in run(status=3).output
     assert (store.versions(), verify(run.dir / "export").config.input.tiling.scale) == ([1], 1.5)
     assert "more than its 1 --steps" in run.output
-    assert "gets no ONNX graph in float32 (NotImplementedError" in run.output
+    assert "gets no ONNX graph model.onnx (NotImplementedError" in run.output
     store.pin(1)
     assert "will not go live" in run("--force").output
     assert store.versions() == [1, 2]

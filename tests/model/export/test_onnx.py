@@ -15,12 +15,12 @@ import tensorflow as tf
 
 from model.config import InputSpec
 from model.export import kernels, onnx_graph, saved_model
-from model.export.version import Draft
+from model.export.version import Draft, export
 from model.imaging import images
 from model.imaging.detections import unbatch
 from model.inference import loading
 from model.inference.backend import OUTPUTS
-from model.inference.onnx import open_session
+from model.inference.onnx import OnnxBackend, open_session
 from model.network.detector import Detector
 from model.presets import PRESETS
 from model.store import weights
@@ -83,6 +83,19 @@ def test_float32_equals_tensorflow_at_every_shape_and_in_batches(version):
         assert_same(ours(*inputs), theirs(*inputs))
 
 
+def test_sides_that_do_not_divide_by_the_stride_are_padded_as_in_tensorflow(version):
+    ours, theirs = load(version, "onnx", "float32").backend, load(version, "tensorflow").backend
+    assert_same(ours(*feed(1, 88, 104)), theirs(*feed(1, 88, 104)))
+
+
+def test_integer_division_rounds_down():
+    signature = [tf.TensorSpec([None], tf.int32, name="x")]
+    function = tf.function(lambda x: {"rest": x % 4, "whole": x // 4}, signature, autograph=False)
+    session = open_session(onnx_graph.convert(function.get_concrete_function(), {}).SerializeToString())
+    rest, whole = session.run(["rest", "whole"], {"x": np.int32([-5, -4, -1, 0, 5])})
+    assert (rest.tolist(), whole.tolist()) == ([3, 0, 3, 0, 1], [-2, -1, -1, 0, 1])
+
+
 @pytest.mark.parametrize(("preset", "pool"), [("paper", "max"), ("resnet50-fpn-v2", "align")])
 def test_the_large_presets_shapes_convert(preset, pool):
     config = PRESETS[preset].config
@@ -98,6 +111,23 @@ def test_the_large_presets_shapes_convert(preset, pool):
         ours = session.run(OUTPUTS, {"images": pixels, "image_sizes": np.int32(sizes)})
         theirs = function(tf.constant(pixels), tf.constant(sizes))
         assert_same(unbatch(dict(zip(OUTPUTS, ours, strict=True))), unbatch({k: v.numpy() for k, v in theirs.items()}))
+
+
+def test_a_large_preset_runs_winograds_convolution_on_a_cpu(tmp_path, monkeypatch):
+    config = PRESETS["paper"].config
+    head = replace(config.head, pool="align", pool_size=2, widths=(16,), candidates=60, detections=20)
+    rpn = replace(config.rpn, candidates=50, proposals=20)
+    config = replace(config, trunk="resnet18", input=InputSpec(96, 128), rpn=rpn, head=head)
+    provenance = Provenance(origin="trained", preset="paper")
+    description = Description(classes=list("abc"), config=config, threshold=0.05, provenance=provenance)
+    export(spread(config).state(), description, images.decode(PNG), tmp_path)
+    opened = []
+    monkeypatch.setattr(loading, "OnnxBackend", lambda path: opened.append(path) or OnnxBackend(path))
+    served, plain = load(tmp_path).backend, tmp_path / "model.onnx"
+    convolutions = [sum(node.op_type == "Conv" for node in onnx.load(path).graph.node) for path in (*opened, plain)]
+    assert convolutions == [17, 18]  # the RPN's 3x3 one has become matrix products
+    for inputs in (feed(2, 96, 128), feed(1, 160, 64)):
+        assert_same(served(*inputs), OnnxBackend(plain)(*inputs))
 
 
 def test_int8_is_close_to_float32_and_does_not_depend_on_the_batch(version):
