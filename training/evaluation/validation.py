@@ -1,5 +1,6 @@
 """Running weights in training on the validation split."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -32,6 +33,7 @@ class Validator:
         self.detector, self.dataset, self.samples = detector, dataset, samples
         self._classes, self._cache = classes, cache
         self._run = tf.function(self._from_maps if cache else detector.call, autograph=False, reduce_retracing=True)
+        self._running = threading.Lock()  # calls of one function at once collide in its temporary variables
         self._last: tuple[Mapping[str, np.ndarray], list[Detections]] | None = None
 
     def predict(self, weights: Mapping[str, np.ndarray]) -> list[Detections]:
@@ -55,7 +57,8 @@ class Validator:
         return walk.Walk(spec, sample.width, sample.height).run(from_cache)
 
     def _backend(self, pixels: object, sizes: Sequence[Shape]) -> list[Detections]:
-        outputs = self._run(tf.nest.map_structure(tf.constant, pixels), tf.constant(sizes))
+        with self._running:
+            outputs = self._run(tf.nest.map_structure(tf.constant, pixels), tf.constant(sizes))
         return unbatch({name: value.numpy() for name, value in outputs.items()})
 
     def _from_maps(self, maps: list[tuple[tf.Tensor, tf.Tensor]], sizes: tf.Tensor) -> dict[str, tf.Tensor]:
