@@ -1,5 +1,6 @@
 """Running a version's SavedModel with TensorFlow."""
 
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -28,12 +29,13 @@ class SavedModelBackend:
             self._module = load_module(folder)
         signatures = self._module.signatures
         self._signature = signatures[CPU_SIGNATURE if CPU_SIGNATURE in signatures else DEFAULT_SIGNATURE]
+        self._running = threading.Lock()  # calls of one function at once collide in its temporary variables
 
     def __call__(self, pixels: np.ndarray, sizes: Sequence[Shape]) -> list[Detections]:
         """pixels uint8 [B, H, W, 3], and each image's size before padding."""
         import tensorflow as tf
 
-        with tf.device("CPU"):
+        with self._running, tf.device("CPU"):
             return _run(self._signature, pixels, np.asarray(sizes, np.int32))
 
 
