@@ -7,13 +7,13 @@ kernels as inputs. That also lets them be read from a file that holds them alrea
 import copy
 import logging
 from collections.abc import Mapping
-from typing import Any
 
 import onnx
 import tensorflow as tf
 import tf2onnx
 from onnx import helper, numpy_helper
-from tf2onnx.handler import tf_op
+
+from model.export import tf2onnx_fixes  # noqa: F401
 
 OPSET = 18
 _TO_FIRST, _TO_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
@@ -50,20 +50,6 @@ def convert(function: tf.types.experimental.ConcreteFunction, variables: Mapping
     _fuse_pool_padding(model.graph)
     _fuse_dense_layers(model.graph)
     return model
-
-
-class _FloorDivision:
-    """`%` and `//` for integers. tf2onnx's own round towards zero, which turns `-side % 32` from a pad into a crop."""
-
-    @classmethod
-    def version_10(cls, graph: Any, node: Any, **_: object) -> None:
-        if node.type == "FloorDiv":
-            rest = graph.make_node("Mod", node.input).output[0]
-            graph.replace_input(node, node.input[0], graph.make_node("Sub", [node.input[0], rest]).output[0], 0)
-        node.type = {"FloorMod": "Mod", "FloorDiv": "Div"}[node.type]
-
-
-tf_op(["FloorMod", "FloorDiv"])(_FloorDivision)
 
 
 def _stay_channels_first(graph: onnx.GraphProto) -> None:
