@@ -1,11 +1,12 @@
 """Work that is left to a child process: it needs `training` or TensorFlow, or a damaged model can crash it."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
-from model.errors import UserError
+from model.errors import TemporaryError, UserError
 from model.failures import FailureFile
 
 
@@ -33,8 +34,11 @@ def run(module: str, *arguments: str | Path, stdout: int | None = None) -> None:
             check=False,
         )
         if child.returncode and (failure := failures.read()):
-            raise UserError(failure.message)
+            raise (TemporaryError if child.returncode == TemporaryError.exit_code else UserError)(failure.message)
     if stdout is None:
         sys.stderr.write(child.stderr)
     if child.returncode:
-        raise UserError(f"The process that ran it ended with status {child.returncode}.")
+        was_killed = -child.returncode in (signal.SIGKILL, signal.SIGTERM)
+        raise (TemporaryError if was_killed else UserError)(
+            f"The process that ran it ended with status {child.returncode}."
+        )
