@@ -1,4 +1,4 @@
-"""Internal. `python -m training.compare DIR DIR` does the work of `python -m model.store compare`."""
+"""Internal. `python -m training.compare DIR DIR` does the work of `rcnn-serve store compare`."""
 
 import argparse
 import itertools
@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("python -m model.store compare A B")
+    parser = argparse.ArgumentParser("rcnn-serve store compare A B")
     parser.add_argument("versions", type=Path, nargs=2, help=argparse.SUPPRESS)
-    parser.add_argument("--titles", nargs=2, default=["A", "B"], help=argparse.SUPPRESS)
+    parser.add_argument("--title", action="append", dest="titles", required=True, help=argparse.SUPPRESS)
     add_data_arguments(parser, required=False)
     parser.add_argument("--split")
     parser.add_argument("--out", type=Path)

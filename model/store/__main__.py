@@ -36,6 +36,12 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _version(text: str) -> int | Path:
+    if not text.isdecimal() and not Path(text).is_dir():
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a version's number nor a folder")
+    return int(text) if text.isdecimal() else Path(text)
+
+
 def _parser() -> argparse.ArgumentParser:
     shared = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
     shared.add_argument(
@@ -56,8 +62,8 @@ def _parser() -> argparse.ArgumentParser:
     command("list", "show every version, of every model unless one is named")
     add = command("add", "verify a version from elsewhere and publish it")
     add.add_argument("folder", type=Path)
-    add.add_argument("--force", action="store_true", help="even if it lacks classes of the live version")
-    command("pin", "serve this version, whatever is published later").add_argument("version", type=int)
+    add.add_argument("--force", action="store_true", help="even if it lacks live classes, or training held it back")
+    command("pin", "have this version answer all, whatever is published later").add_argument("version", type=int)
     command("unpin", "serve the newest good version")
     for role, summary in (
         ("canary", "let a version answer a share of the requests"),
@@ -71,8 +77,8 @@ def _parser() -> argparse.ArgumentParser:
         if role == "canary":
             trial.add_argument("--force", action="store_true", help="even if it lacks classes of the live version")
     compare = command("compare", "show how two versions differ in scores, detections and speed")
-    compare.add_argument("first", type=int, metavar="A")
-    compare.add_argument("second", type=int, metavar="B")
+    for name in "AB":
+        compare.add_argument(name, type=_version, help="a version's number, or its folder, such as a run's export")
     command("optimize", "publish a copy of a version that runs faster on a CPU").add_argument("version", type=int)
     prune = command("prune", "remove old versions, but never the live one, a canary or a shadow")
     prune.add_argument("--keep", type=_count, default=3, help="good versions to keep, at least 1 (default: 3)")
@@ -86,15 +92,23 @@ def main() -> None:
     if flags and command not in _CHILD_FLAGS:
         parser.error(f"unrecognized arguments: {' '.join(flags)}")
     store = open_model(given.get("store", default_location()), given.get("name"))
+    flags += [f"--{flag}={value}" for flag in _CHILD_FLAGS.get(command, {}) for value in given[flag]]
     if command == "add":
+        store.require_writable()
         commands.add(store, arguments.folder, arguments.force)
+        return
+    if command == "compare":
+        if not (isinstance(arguments.A, Path) and isinstance(arguments.B, Path)):
+            commands.require_model(store)
+            commands.require_versions(store)
+        commands.compare(store, [arguments.A, arguments.B], flags)
         return
     commands.require_model(store)
     if command == "list":
         commands.show(store, every_model="name" not in given)
         return
     commands.require_versions(store)
-    flags += [f"--{flag}={value}" for flag in _CHILD_FLAGS.get(command, {}) for value in given[flag]]
+    store.require_writable()
     if command == "pin":
         commands.pin(store, arguments.version)
     elif command == "unpin":
@@ -103,8 +117,6 @@ def main() -> None:
         commands.end_trial(store, command)
     elif command in ROLES:
         commands.start_trial(store, command, arguments.version, arguments.share, given.get("force", False))
-    elif command == "compare":
-        commands.compare(store, arguments.first, arguments.second, flags)
     elif command == "optimize":
         commands.optimize(store, arguments.version, flags)
     else:

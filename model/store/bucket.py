@@ -12,17 +12,19 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from model.files import sha256, write_atomically
+from model.files import scratch_name, sha256, write_atomically
 from model.runtime import cache_folder
 from model.store.bucket_index import Index
 from model.store.copies import DEFAULT_LIMIT, LocalCopies
 from model.store.manifest import MANIFEST, BadVersionError, Manifest, read_manifest
 from model.store.objects import Objects
-from model.store.storage import ABANDONED_AFTER_SECONDS, StoreError
+from model.store.storage import ABANDONED_AFTER_SECONDS, Approval, StoreError
 
 CLAIM = ".claim"  # in a version's folder
 CHANGED = ".changed"  # at the top; every change rewrites it, so that an idle poll reads nothing else
 RELIST_SECONDS = 60  # for changes that did not: a copy made by hand, or a publisher killed at the last moment
+UPLOAD_SECONDS = 300  # after its claim, a publisher is no longer waited for: it may have been killed
+_TURN_SECONDS = 1
 
 
 class BucketStorage:
@@ -47,6 +49,12 @@ class BucketStorage:
     def is_empty(self) -> bool:
         """Only a whole bucket can be: a prefix without objects is no different from a mistyped one."""
         return self.exists() and self._index.empty
+
+    def require_writable(self, model: str) -> None:
+        """With an object that leaves no trace, since even an empty bucket has a meaning."""
+        self.refresh()
+        self._objects.write(probe := f"{model}{scratch_name(Path('any')).name}", b"")
+        self._objects.delete(probe)
 
     def refresh(self) -> None:
         with self._lock:
@@ -116,7 +124,9 @@ class BucketStorage:
                 folder = held.enter_context(self._copies.hold(stamp, size, partial(self._download, model, version)))
             yield folder
 
-    def publish(self, model: str, source: Path, files: list[str], above: int, only_first: bool) -> int | None:
+    def publish(
+        self, model: str, source: Path, files: list[str], above: int, only_first: bool, approve: Approval | None
+    ) -> int | None:
         self._listed_at = -math.inf
         self.refresh()
         if only_first and self.versions(model):
@@ -126,16 +136,23 @@ class BucketStorage:
             if only_first:
                 raise StoreError(f"Another publisher has begun the first version in {self.address(model)}.")
             version += 1
-        names = [*(name for name in files if name != CLAIM), MANIFEST]
+        names, is_published = [name for name in files if name != CLAIM], False
         try:
             for name in names:
                 self._objects.upload(source / name, f"{model}{version}/{name}")
-        except BaseException:
-            with contextlib.suppress(StoreError):
-                self._delete_version(model, version, [*names, CLAIM])
-            raise
+            if approve:
+                self._wait_for_earlier_claims(model, version)
+                approve()
+            if not approve or max(self.versions(model), default=0) < version:
+                self._objects.upload(source / MANIFEST, f"{model}{version}/{MANIFEST}")
+                is_published = True
+        finally:
+            if not is_published:
+                with contextlib.suppress(StoreError):
+                    self._delete_version(model, version, [*names, MANIFEST, CLAIM])
         self._changed()
-        return version
+        # If a higher number has overtaken it, it would never be live.
+        return version if is_published else self.publish(model, source, files, version, only_first, approve)
 
     def remove(self, model: str, version: int, is_needed: Callable[[], bool]) -> bool:
         names, key, goes = self.files(model, version), f"{model}{version}/{MANIFEST}", False
@@ -207,6 +224,18 @@ class BucketStorage:
                 file.parent.mkdir(parents=True, exist_ok=True)
                 self._objects.download(f"{model}{version}/{name}", file)
         self._objects.download(f"{model}{version}/{MANIFEST}", folder / MANIFEST)
+
+    def _wait_for_earlier_claims(self, model: str, version: int) -> None:
+        """Publishers finish in the order of their numbers, so that each sees the version that it follows."""
+        while True:
+            self._listed_at = -math.inf
+            self.refresh()
+            newest = max(self.versions(model), default=0)
+            earlier = [number for number in self._index.models.get(model, {}) if newest < number < version]
+            claimed = filter(None, (self._objects.modified(f"{model}{number}/{CLAIM}") for number in earlier))
+            if all(time.time() - when > UPLOAD_SECONDS for when in claimed):
+                return
+            time.sleep(_TURN_SECONDS)
 
     def _claim(self, key: str) -> bool:
         """Whether this publisher got the number. The content decides, since services word a refusal differently."""

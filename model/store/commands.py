@@ -51,11 +51,15 @@ def add(store: StoredModel, folder: Path, force: bool) -> None:
         manifest = check_fully(folder)
     except BadVersionError as error:
         raise UserError(f"{folder} was not added. {error}") from error
-    if not force and (objection := replacement.objection(store, manifest.classes, manifest.provenance.origin)):
-        raise HeldBackError(
-            f"{folder} was not added: {objection}.\n{replacement.OR_BY_NAME} To add it anyway, use --force."
-        )
-    print(store.announce(store.publish(folder)))
+
+    def approve() -> None:
+        lacking = replacement.objection(store, manifest.classes, manifest.provenance.origin)
+        if objection := lacking or replacement.earlier_refusal(store, folder):
+            raise HeldBackError(
+                f"{folder} was not added: {objection}.\n{replacement.OR_BY_NAME} To add it anyway, use --force."
+            )
+
+    print(store.announce(store.publish(folder, None if force else approve)))
     if is_new:
         print(f"There was no store at {store.location}, so this started one.", file=sys.stderr)
 
@@ -97,7 +101,7 @@ def end_trial(store: StoredModel, role: Role) -> None:
     if (trial := store.usable_trial(role)) and not store.pinned():
         live, _ = store.first_good(store.candidates(), check_fully)
         if live and live.version < trial.version:  # which would otherwise go live
-            rollout.pin(store, live.version)
+            rollout.keep_live(store, live.version)
     rollout.end_trial(store, role)
     pinned = store.pinned()
     print(f"There is no {role} now." + (f" Version {pinned} is pinned." if pinned else ""))
@@ -108,10 +112,12 @@ def prune(store: StoredModel, keep: int) -> None:
         print(printable(line))
 
 
-def compare(store: StoredModel, first: int, second: int, flags: list[str]) -> None:
+def compare(store: StoredModel, versions: list[int | Path], flags: list[str]) -> None:
+    """Each of the two is a version's number, or its folder."""
     with contextlib.ExitStack() as held:
-        folders = [_hold(held, store, version) for version in (first, second)]
-        children.run("training.compare", *folders, "--titles", f"version {first}", f"version {second}", *flags)
+        folders = [each.absolute() if isinstance(each, Path) else _hold(held, store, each) for each in versions]
+        titles = [f"--title={each if isinstance(each, Path) else f'version {each}'}" for each in versions]
+        children.run("training.compare", *folders, *titles, *flags)
 
 
 def optimize(store: StoredModel, version: int, flags: list[str]) -> None:
@@ -125,10 +131,13 @@ def optimize(store: StoredModel, version: int, flags: list[str]) -> None:
             verify(result)
         except UserError as error:
             raise UserError(f"Version {version} was not optimized. {error}") from error
-        if store.pinned() is None and (live := store.live()) and live.version != version:
-            rollout.pin(store, live.version, check_fully)
-            print(f"Pinned version {live.version}, so that the copy of another version does not replace it.")
-        print(store.announce(store.publish(result)))
+
+        def keep_the_live_version() -> None:
+            if store.pinned() is None and (live := store.live()) and live.version != version:
+                rollout.keep_live(store, live.version, check_fully)
+                print(f"Pinned version {live.version}, so that the copy of another version does not replace it.")
+
+        print(store.announce(store.publish(result, keep_the_live_version)))
 
 
 def _hold(held: contextlib.ExitStack, store: StoredModel, version: int) -> Path:

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
-from model.files import SCRATCH_PREFIX, scratch_name, sync, write_atomically
+from model.files import SCRATCH_PREFIX, require_writable, scratch_name, sync, write_atomically
 from model.store.manifest import MANIFEST, SELF_TEST_IMAGE, Manifest, read_manifest, verify
-from model.store.storage import ABANDONED_AFTER_SECONDS, LAST_VERSION, NUMBER, StoreError
+from model.store.storage import ABANDONED_AFTER_SECONDS, LAST_VERSION, NUMBER, Approval, StoreError
 
 _SIGNS_OF_A_VERSION = {MANIFEST, SELF_TEST_IMAGE, "saved_model.pb", "variables", "model.onnx"}
 
@@ -29,6 +29,9 @@ class FolderStorage:
     def is_empty(self) -> bool:
         names = {entry.name for entry in _entries(self._root) if not entry.name.startswith(".")}
         return self.exists() and names <= {LAST_VERSION, "lost+found"}  # a new volume comes with the latter
+
+    def require_writable(self, model: str) -> None:
+        require_writable(self.address(model), "the store", "--store")
 
     def refresh(self) -> None:
         """Nothing is remembered."""
@@ -72,7 +75,9 @@ class FolderStorage:
     def hold(self, model: str, version: int) -> AbstractContextManager[Path]:
         return nullcontext(self._folder(model, version))
 
-    def publish(self, model: str, source: Path, files: list[str], above: int, only_first: bool) -> int | None:
+    def publish(
+        self, model: str, source: Path, files: list[str], above: int, only_first: bool, approve: Approval | None
+    ) -> int | None:
         home = self.address(model)
         staged = scratch_name(self._folder(model, 0))
         try:
@@ -88,7 +93,7 @@ class FolderStorage:
             shared = home.stat().st_mode & 0o022
             for path in [staged, *staged.rglob("*")]:
                 path.chmod((0o755 | shared) if path.is_dir() else 0o644)
-            return self._claim_number(model, staged, above, only_first)
+            return self._claim_number(model, staged, above, only_first, approve)
         except OSError as error:
             raise StoreError(f"Cannot publish to {home}: {error.strerror}. The store is unchanged.") from error
         finally:
@@ -121,11 +126,16 @@ class FolderStorage:
     def _folder(self, model: str, version: int) -> Path:
         return self.address(f"{model}{version}")
 
-    def _claim_number(self, model: str, staged: Path, above: int, only_first: bool) -> int | None:
+    def _claim_number(
+        self, model: str, staged: Path, above: int, only_first: bool, approve: Approval | None
+    ) -> int | None:
+        """A version that appears after the listing has taken the number, so the rename fails and all is asked again."""
         while True:
             versions = self.versions(model)
             if only_first and versions:
                 return None
+            if approve:
+                approve()
             version = max([above, *versions]) + 1
             try:
                 staged.rename(self._folder(model, version))

@@ -44,7 +44,8 @@ def is_users(model: Description | None) -> bool:
     return model is None or model.provenance.origin not in ("bundled", "demo")
 
 
-def labels_lost(old: Sequence[str], new: Sequence[str]) -> str:
-    """The classes that clients could no longer ask for, as a short list. Empty if there are none."""
-    lost = [name for name in old if labels.find(name, new) is None]
+def labels_lost(old: Description, new: Sequence[str]) -> str:
+    """The classes that clients could no longer ask for, as a short list. One that a slip of the hand made is none."""
+    strays = getattr(old.provenance, "stray_classes", ())
+    lost = [name for name in old.classes if name not in strays and labels.find(name, new) is None]
     return ", ".join(lost[:8]) + (f" and {len(lost) - 8} more" if len(lost) > 8 else "")

@@ -1,21 +1,39 @@
 """Changing who gets a model's traffic: the pin, a canary and a shadow."""
 
+import contextlib
+
 from model.errors import UserError
 from model.store.live import HeldBackError, Live, labels_lost
 from model.store.manifest import BadVersionError, Manifest, verify
-from model.store.routing import DROP_FILES, PINNED, ROLES, TRIAL_FILES, Drop, Role, Routing, Trial
+from model.store.routing import DROP_FILES, PINNED, ROLES, TRIAL_FILES, Drop, Role, Routing, Trial, parse_drop
 from model.store.versions import Check, StoredModel
 
 
 def pin(store: StoredModel, version: int, check: Check = verify) -> None:
-    _pin(store, Live(version, _fit_to_be(store, "pinned", version, check)))
+    """Have this version answer every request."""
+    keep_live(store, version, check)
+    _end_trials_beside(store, version)
+    _forget_failures(store, version)
+
+
+def keep_live(store: StoredModel, version: int, check: Check = verify) -> None:
+    """Pin the version that is live already, and change nothing else."""
+    _fit_to_be(store, "pinned", version, check)
+    _give_role(store, version, PINNED, f"{version}\n".encode())
 
 
 def unpin(store: StoredModel, check: Check = verify) -> Live | None:
-    """Returns the version that is live then."""
+    """Returns the version that answers every request then."""
     live, refused = store.first_good(store.candidates(Routing()), check)
     if live:
-        _end_trials_beside(store, live)  # first: without a pin, a version on trial is passed over
+        for role in ROLES:
+            if (drop := _failure(store, role)) and drop.version == live.version:
+                raise BadVersionError(
+                    f"Nothing was changed: version {live.version} would be live, but it failed as a {role}. "
+                    f"{drop.reason}\nPublish a newer one first, or make it live anyway with "
+                    f"`{store.command(f'pin {live.version}')}`."
+                )
+        _end_trials_beside(store, live.version)  # first: without a pin, a version on trial is passed over
     elif refused:
         raise BadVersionError(f"Version {max(refused)} would be live, but is broken. {refused[max(refused)]}")
     store.delete(PINNED)
@@ -39,37 +57,53 @@ def start_trial(
         raise UserError(f"There is no good version to try version {version} against. Pin one.")
     if role == "canary" and not force:
         for number, manifest in ((version, tried), live):
-            if lost := labels_lost(was_live.manifest.classes, manifest.classes):
+            if lost := labels_lost(was_live.manifest, manifest.classes):
                 raise HeldBackError(
                     f"The canary is not started: version {number} lacks classes of the live version "
                     f"{was_live.version}, and would refuse requests for them: {lost}.\nTo serve both models, "
                     "publish one with --name. To start it anyway, add --force."
                 )
     if not pinned:
-        _pin(store, live)
+        keep_live(store, live.version, check)
     _give_role(store, version, TRIAL_FILES[role], Trial(version=version, share=share).model_dump_json().encode())
-    store.delete(DROP_FILES[role])
     for other in ROLES:
         if other != role and (trial := store.usable_trial(other)) and trial.version == version:
             end_trial(store, other)
+    _forget_failures(store, version)
     return live.version
 
 
 def end_trial(store: StoredModel, role: Role) -> None:
-    for name in (TRIAL_FILES[role], DROP_FILES[role]):
-        store.delete(name)
+    """The record of its failure stays, so that `unpin` does not make that version live."""
+    store.delete(TRIAL_FILES[role])
+    if not _failure(store, role):
+        store.delete(DROP_FILES[role])
 
 
 def drop_trial(store: StoredModel, role: Role, trial: Trial, reason: str) -> None:
     """Tell every replica that this trial has failed. One that was started since goes on."""
     if (current := store.trial(role)) and current.id == trial.id and not current.dropped:
-        content = Drop(id=trial.id, reason=reason).model_dump_json().encode()
+        content = Drop(id=trial.id, reason=reason, version=trial.version).model_dump_json().encode()
         store.write(DROP_FILES[role], content)
 
 
-def _pin(store: StoredModel, live: Live) -> None:
-    _give_role(store, live.version, PINNED, f"{live.version}\n".encode())
-    _end_trials_beside(store, live)
+def _failure(store: StoredModel, role: Role) -> Drop | None:
+    """Of the last version that was dropped from this role."""
+    if (trial := store.usable_trial(role)) and trial.dropped:  # an earlier release's record names no version
+        return Drop(id=trial.id, reason=trial.dropped, version=trial.version)
+    content = store.read(DROP_FILES[role])
+    with contextlib.suppress(UserError):
+        return parse_drop(role, content) if content else None
+    return None
+
+
+def _forget_failures(store: StoredModel, version: int) -> None:
+    """The user has chosen this version again. A record that cannot be read goes too."""
+    for role in ROLES:
+        if store.read(DROP_FILES[role]) is not None and (
+            not (drop := _failure(store, role)) or drop.version == version
+        ):
+            store.delete(DROP_FILES[role])
 
 
 def _give_role(store: StoredModel, version: int, file: str, content: bytes) -> None:
@@ -85,13 +119,11 @@ def _give_role(store: StoredModel, version: int, file: str, content: bytes) -> N
         raise UserError(f"Version {version} has just been removed.")
 
 
-def _end_trials_beside(store: StoredModel, live: Live) -> None:
-    """Those of the live version itself, and a canary that lacks some of its classes."""
+def _end_trials_beside(store: StoredModel, live: int) -> None:
+    """A canary would go on answering in that version's place. Another version's shadow changes no reply."""
     for role in ROLES:
-        if trial := store.usable_trial(role):
-            canary = store.manifests().get(trial.version) if role == "canary" else None
-            if trial.version == live.version or (canary and labels_lost(live.manifest.classes, canary.classes)):
-                end_trial(store, role)
+        if (trial := store.usable_trial(role)) and (role == "canary" or trial.version == live):
+            end_trial(store, role)
 
 
 def _fit_to_be(store: StoredModel, role: str, version: int, check: Check) -> Manifest:

@@ -47,6 +47,7 @@ class Drop(BaseModel):
     format: Literal[1] = 1
     id: str
     reason: str
+    version: int | None = None  # so that the failure is known after the trial has ended
 
 
 @dataclass(frozen=True)
@@ -76,9 +77,13 @@ def parse_trial(role: Role, content: bytes, drop: bytes | None) -> Trial:
     trial = _parse(Trial, role, TRIAL_FILES[role], content)
     if "id" not in trial.model_fields_set:  # written by hand
         trial = trial.model_copy(update={"id": hashlib.sha256(content).hexdigest()})
-    if drop is not None and (record := _parse(Drop, role, DROP_FILES[role], drop)).id == trial.id:
+    if drop is not None and (record := parse_drop(role, drop)).id == trial.id:
         return trial.model_copy(update={"dropped": record.reason})
     return trial
+
+
+def parse_drop(role: Role, content: bytes) -> Drop:
+    return _parse(Drop, role, DROP_FILES[role], content)
 
 
 def _parse(kind: type[Record], role: Role, name: str, content: bytes) -> Record:

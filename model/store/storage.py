@@ -13,6 +13,8 @@ NUMBER = re.compile(r"[1-9][0-9]{0,17}")
 LAST_VERSION = "last-version.txt"  # beside the versions: the highest number that was given out
 ABANDONED_AFTER_SECONDS = 24 * 3600
 
+Approval = Callable[[], None]  # raises if a new version may not follow those that the store holds now
+
 
 class StoreError(UserError):
     """The store cannot be reached, read or written. It says nothing about any version."""
@@ -28,6 +30,9 @@ class Storage(Protocol):
 
     def is_empty(self) -> bool:
         """Whether it exists, and holds nothing of anyone's."""
+
+    def require_writable(self, model: str) -> None:
+        """Raise a `UserError` unless this process may change the model's files."""
 
     def refresh(self) -> None:
         """Catch up with what others have written."""
@@ -59,8 +64,13 @@ class Storage(Protocol):
     def hold(self, model: str, version: int) -> AbstractContextManager[Path]:
         """The version as a local folder."""
 
-    def publish(self, model: str, source: Path, files: list[str], above: int, only_first: bool) -> int | None:
-        """Copy `files` and the manifest in, under the next free number. None if it had to be the first, and is not."""
+    def publish(
+        self, model: str, source: Path, files: list[str], above: int, only_first: bool, approve: Approval | None
+    ) -> int | None:
+        """Copy `files` and the manifest in, under the next free number. None if it had to be the first, and is not.
+
+        No other version appears between the last call of `approve` and this one's.
+        """
 
     def remove(self, model: str, version: int, is_needed: Callable[[], bool]) -> bool:
         """Hide the version, and then ask whether to put it back. False if it stays, or was gone already."""

@@ -14,7 +14,7 @@ from model.store.folder import FolderStorage
 from model.store.live import Live, candidates
 from model.store.manifest import BadVersionError, Manifest, verify
 from model.store.routing import DROP_FILES, PINNED, TRIAL_FILES, Role, Routing, Trial
-from model.store.storage import LAST_VERSION, NUMBER, Storage, StoreError, as_url
+from model.store.storage import LAST_VERSION, NUMBER, Approval, Storage, StoreError, as_url
 
 DEFAULT_STORE = Path("model-store")
 DEFAULT_NAME = "detector"
@@ -65,7 +65,7 @@ class StoredModel:
 
     def command(self, words: str) -> str:
         """A store command for this model, as the user would type it."""
-        return f"python -m model.store {words}" + ("" if self.root == DEFAULT_STORE else f" {self.flags}")
+        return f"rcnn-serve store {words}" + ("" if self.root == DEFAULT_STORE else f" {self.flags}")
 
     def named(self, name: str | None) -> "StoredModel":
         return StoredModel(self._storage, name)
@@ -160,9 +160,24 @@ class StoredModel:
                 refused[version] = str(error)
         return None, refused
 
-    def publish(self, source: Path) -> int:
-        """Copy a version in under a number that was never used. It appears whole or not at all."""
-        version = self._publish(source, only_first=False)
+    def require_writable(self) -> None:
+        """Call before any work whose result goes here."""
+        self._storage.require_writable(self._model)
+
+    def publish(self, source: Path, approve: Approval | None = None) -> int:
+        """Copy a version in under a number that was never used. It appears whole or not at all.
+
+        `approve` raises to refuse it, and is called again whenever another version has come first.
+        """
+        approved: list[list[int]] = []
+
+        def approve_once() -> None:
+            if approve and (versions := self.versions()) not in approved:
+                approve()
+                approved.append(versions)
+
+        approve_once()  # a refusal should not cost a copy
+        version = self._publish(source, only_first=False, approve=approve_once if approve else None)
         assert version is not None
         return version
 
@@ -226,10 +241,10 @@ class StoredModel:
     def refresh(self) -> None:
         self._storage.refresh()
 
-    def _publish(self, source: Path, only_first: bool) -> int | None:
+    def _publish(self, source: Path, only_first: bool, approve: Approval | None = None) -> int | None:
         # A store that an earlier release wrote has no record of its numbers, but its pin may name a deleted version.
         used = max([self._last_version(), *self._usable_routing().versions])
-        version = self._storage.publish(self._model, source, list(verify(source).files), used, only_first)
+        version = self._storage.publish(self._model, source, list(verify(source).files), used, only_first, approve)
         recorded = 0
         with contextlib.suppress(UserError, OSError):  # it is published all the same
             # Until nothing is higher, since this write may land after that of a later publisher.

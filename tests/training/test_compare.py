@@ -27,7 +27,9 @@ def store(spotter, tmp_path, monkeypatch):
 @pytest.fixture
 def run(store, monkeypatch, capsys):
     def call(*flags):
-        monkeypatch.setattr(sys, "argv", ["compare", str(store.path(1)), str(store.path(2)), *flags])
+        monkeypatch.setattr(
+            sys, "argv", ["compare", str(store.path(1)), str(store.path(2)), "--title=A", "--title=B", *flags]
+        )
         compare.main()
         return capsys.readouterr().out
 
@@ -66,6 +68,12 @@ def test_labelled_data_gives_scores_precision_and_recall(run, tmp_path):
     assert total[3:] == ["1.000/0.667", "0.333/0.667"]
     with pytest.raises(UserError, match="no split test"):
         run("--data", "data", "--split", "test")
+
+
+def test_a_folder_that_was_not_published_is_compared_with_a_version(store, monkeypatch, capfd):
+    monkeypatch.setattr(sys, "argv", ["store", "compare", "1", "new"])
+    store_command.main()
+    assert "Boxes that new keeps, gains and loses against version 1" in capfd.readouterr().out
 
 
 def test_an_earlier_page_is_kept(run, tmp_path):

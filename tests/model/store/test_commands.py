@@ -1,18 +1,23 @@
 import argparse
 import shutil
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import fsspec
 import pytest
 
 from model import children
 from model.errors import UserError
-from model.store import commands, rollout
+from model.store import commands, replacement, rollout
+from model.store.__main__ import main
 from model.store.arguments import store_from
 from model.store.live import HeldBackError
 from model.store.manifest import BadVersionError
 from model.store.routing import Routing
 from model.store.versions import BadNameError, open_model
 from tests.support.spotter import variant
+from tests.support.users import forbidden_folder
 
 WRONG_SELF_TEST = [{"box": [0, 0, 5, 5], "score": 0.9, "class_index": 0}]
 FRUIT = ["apple", "pear", "plum"]
@@ -128,6 +133,88 @@ def test_after_unpin_the_live_version_has_no_other_role(store, publish, command)
     command("canary", 2)
     assert command("unpin").splitlines() == ["No version is pinned. Version 2 is live.", "The canary has ended."]
     assert store.routing() == Routing()
+
+
+@pytest.mark.parametrize(("words", "live"), [("pin 3", 3), ("pin 1", 1), ("unpin", 3)])
+def test_the_version_that_is_made_live_answers_every_request(store, three, command, words, live):
+    command("pin", 1)
+    command("canary", 2, "--share", "50%")
+    assert "The canary has ended." in command(*words.split())
+    assert (store.live().version, store.trial("canary")) == (live, None)
+
+
+@pytest.mark.parametrize("role", ["canary", "shadow"])
+@pytest.mark.parametrize("since", ["list", "pin 1", "{role} --end", "{role} 1"])
+def test_unpin_does_not_make_a_version_live_that_was_dropped(store, three, command, role, since):
+    rollout.pin(store, 2)
+    rollout.start_trial(store, role, 3, 0.5)
+    rollout.drop_trial(store, role, store.trial(role), "Its worker died.")
+    command(*since.format(role=role).split())
+    with pytest.raises(UserError, match=rf"(?s)version 3 would be live, but it failed as a {role}. Its worker.*pin 3"):
+        rollout.unpin(store)
+    assert store.live().version < 3
+    rollout.pin(store, 3)
+    assert rollout.unpin(store).version == 3
+
+
+def test_a_newer_version_goes_live_past_a_dropped_one(store, spotter, three):
+    rollout.start_trial(store, "canary", 3, 0.5)
+    rollout.drop_trial(store, "canary", store.trial("canary"), "Its worker died.")
+    assert store.publish(spotter) == rollout.unpin(store).version == 4
+
+
+def test_of_two_that_add_at_once_the_later_is_checked_against_the_earlier(
+    store, location, spotter, command, tmp_path, monkeypatch
+):
+    folders = [spotter, variant(spotter, tmp_path / "fruit", classes=FRUIT)]
+    both_have_looked, objection = threading.Barrier(2, timeout=30), replacement.objection
+
+    def looking_together(*arguments):
+        if (found := objection(*arguments)) is None:
+            both_have_looked.wait()
+        return found
+
+    monkeypatch.setattr(replacement, "objection", looking_together)
+    with ThreadPoolExecutor(2) as pool:
+        added = [pool.submit(commands.add, open_model(location), folder, force=False) for folder in folders]
+    assert {type(each.exception()) for each in added} == {type(None), HeldBackError}
+    assert len(store.versions()) == 1
+
+
+def test_a_version_that_is_overtaken_is_approved_again_and_gets_the_highest_number(store, location, spotter):
+    seen = []
+
+    def approve():
+        seen.append(store.versions())
+        if len(seen) < 3:
+            open_model(location).publish(spotter)
+
+    number = store.publish(spotter, approve)
+    assert (store.versions(), len(seen[-1])) == ([*seen[-1], number], 2)
+
+
+def test_a_class_from_one_slip_of_the_hand_blocks_no_rollback(store, spotter, publish, command):
+    publish()
+    publish(classes=["red", "green", "\\"], provenance=DEFAULT | {"origin": "trained", "stray_classes": ["\\"]})
+    command("pin", 2)
+    command("canary", 1)
+    assert "Published version 3" in command("add", spotter)
+
+
+@pytest.mark.parametrize("words", ["add missing", "pin 1", "unpin", "canary 1", "shadow --end", "prune", "optimize 1"])
+def test_a_command_that_writes_says_first_that_it_cannot(monkeypatch, words):
+    with forbidden_folder() as folder:
+        monkeypatch.setattr(sys, "argv", ["store", "--store", str(folder), *words.split()])
+        with pytest.raises(UserError, match=f"Cannot write to the store, {folder}: .* belongs to"):
+            main()
+
+
+def test_a_bucket_that_cannot_be_written_stops_a_publisher_before_its_work(url, service):
+    store_from(argparse.Namespace(store=url, name=None))
+    assert not open_model(url).exists()
+    service.refuse("pipe_file")
+    with pytest.raises(UserError, match="cannot be written to"):
+        store_from(argparse.Namespace(store=url, name=None))
 
 
 def test_unpin_is_refused_if_nothing_could_be_served_then(store, publish, command):
