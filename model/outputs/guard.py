@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from model.errors import UserError
-from model.files import write_atomically
+from model.files import require_writable, write_atomically
 
 
 def claim(
     path: Path, entries: Sequence[str] = (), *, overwrite: bool | None = None, inputs: Iterable[str | Path] = ()
 ) -> list[Path]:
-    """Call before the work starts. The output is the file `path`, or `entries` in that folder.
+    """Call before the work starts. The output is the file `path`, or `entries` in that folder, which must be writable.
 
     Returns what is there already, which is nothing without `overwrite`. A command that lacks the flag leaves it None.
     """
@@ -31,6 +31,7 @@ def claim(
     for source in inputs if places else ():
         if any(Path(source).resolve().is_relative_to(place) for place in places):
             raise UserError(f"{source} is read by this command, so it is not written over. Nothing was changed.")
+    require_writable(path if entries else path.parent, "the output's folder")
     return existing
 
 

@@ -22,6 +22,15 @@ class Made(enum.Enum):
     VERSION = "a model version"
 
 
+class FileState(NamedTuple):
+    size: int
+    modified: int  # nanoseconds
+
+    @staticmethod
+    def of(status: os.stat_result) -> "FileState":
+        return FileState(status.st_size, status.st_mtime_ns)
+
+
 class OwnFile(NamedTuple):
     kind: Made
     folder: str  # the output's, absolute
@@ -29,14 +38,22 @@ class OwnFile(NamedTuple):
     modified: int | None = None
 
     def is_unchanged(self, path: Path) -> bool:
-        state = path.lstat()
-        return self.size is None or (self.size, self.modified) == (state.st_size, state.st_mtime_ns)
+        """Of a file that was never finished, nobody can tell."""
+        return (self.size, self.modified) == FileState.of(path.lstat())
 
 
-def record_line(folder: Path, name: str, finished: bool) -> bytes:
-    state = (folder / name).stat() if finished else None
-    known = {"size": state.st_size, "modified": state.st_mtime_ns} if state else {}
-    return json.dumps({"format": 1, "name": name, **known}).encode() + b"\n"
+def record_line(name: str, finished: FileState | None) -> bytes:
+    return json.dumps({"format": 1, "name": name, **(finished._asdict() if finished else {})}).encode() + b"\n"
+
+
+def recorded_in(folder: str | Path) -> dict[str, OwnFile]:
+    """What `predict` wrote into this folder, by its path from there."""
+    folder, recorded = os.path.abspath(folder), {}
+    for entry in map(_object, _read(folder, RECORD).splitlines()):
+        if isinstance(name := entry.get("name"), str):
+            kind = {DRAWN: Made.DRAWINGS, CROPS: Made.CROPS}.get(name.partition("/")[0], Made.PREDICTIONS)
+            recorded[name] = OwnFile(kind, folder, entry.get("size"), entry.get("modified"))
+    return recorded
 
 
 class OwnFiles:
@@ -63,10 +80,7 @@ class OwnFiles:
 
 
 def _listed_in(folder: str) -> Iterator[tuple[str, OwnFile]]:
-    for entry in map(_object, _read(folder, RECORD).splitlines()):
-        if isinstance(name := entry.get("name"), str):
-            kind = {DRAWN: Made.DRAWINGS, CROPS: Made.CROPS}.get(name.partition("/")[0], Made.PREDICTIONS)
-            yield name, OwnFile(kind, folder, entry.get("size"), entry.get("modified"))
+    yield from recorded_in(folder).items()
     run, manifest, index = (_object(_read(folder, name)) for name in ("run.json", "manifest.json", SHEETS_INDEX))
     names = {}
     if run.keys() >= {"format", "data", "classes", "preset"}:

@@ -1,21 +1,26 @@
 """The folder that `--out` names: what may be made in it, and under which names."""
 
 import contextlib
+import errno
 import itertools
 import os
-import shutil
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
-from model.errors import UserError
+from model.files import write_atomically
 from model.imaging.inputs import Input
-from model.outputs import guard, own_files, unreviewed
+from model.outputs import own_files, unreviewed
+from model.outputs.own_files import FileState
+from model.outputs.ownership import Claim
 from rcnn_serve.predict.growing_file import GrowingFile
 from rcnn_serve.video.frame import Frame
 
 _NAME_BYTES = 200  # a file system allows 255
 _UNSAFE = frozenset('\\/:*?"<>|#')  # on Windows, or in a list of images
+
+_File = TypeVar("_File", bound=GrowingFile)
 
 
 class Destination:
@@ -29,24 +34,15 @@ class Destination:
         self._taken = {"classes", "labels"}  # as .txt files, YOLO readers take these for the list of classes
         self._numbered = "", 0, ""  # the latest page or frame, which each writer asks for
         self._recent: list[Path] = []
-        self._replaced = guard.claim(folder, entries, overwrite=overwrite, inputs=files)
-        ours, kinds = own_files.OwnFiles(), (own_files.Made.PREDICTIONS, own_files.Made.DRAWINGS, own_files.Made.CROPS)
-        for file in (path for entry in self._replaced for path in (entry, *entry.rglob("*"))):
-            own, is_folder = ours.find(file), file.is_dir() and not file.is_symlink()
-            if not is_folder and not (own and own.kind in kinds and own.is_unchanged(file)):
-                raise UserError(
-                    f"{file} is not as `predict` wrote it, so --overwrite leaves it. Nothing was changed. "
-                    "Name another folder."
-                )
+        self._claim = Claim(folder, entries, files, overwrite)
+        self._claim.check()
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[None]:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        for entry in self._replaced:
-            shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+        """The folder is this run's alone until the block ends."""
         with contextlib.ExitStack() as self._open:
+            self._record = self._open.enter_context(self._claim.owned())
             self._labels = self._open.enter_context(unreviewed.marking(self.folder))
-            self._record = self._open.enter_context((self.folder / own_files.RECORD).open("ab", buffering=0))
             self._record.write(b"\n")  # a full disk may have cut the last line
             yield
 
@@ -62,40 +58,57 @@ class Destination:
             raise
 
     def save(self, name: str, content: bytes, *, labels: bool = False) -> Path:
+        """The whole file or none."""
         path = self._place(name, labels)
-        path.touch(exist_ok=False)
         self._recent.append(path)
         try:
-            path.write_bytes(content)
-            self._note(name, finished=True)
+            write_atomically(path, content, durable=False)
+            self._note(name, FileState.of(path.stat()))
         except BaseException:
-            path.unlink()
+            path.unlink(missing_ok=True)
             raise
         return path
 
     def grow(self, name: str, head: bytes = b"", tail: bytes = b"", *, labels: bool = False) -> GrowingFile:
         """It is closed with the folder."""
-        return self._open.enter_context(contextlib.closing(GrowingFile(self.begin(name, labels=labels), head, tail)))
+        return self.keep_open(name, lambda path: GrowingFile(path, head, tail), labels=labels)
 
-    def begin(self, name: str, *, labels: bool = False) -> Path:
-        """The path for a file that is written bit by bit, and finished before the folder is closed."""
+    def keep_open(self, name: str, create: Callable[[Path], _File], *, labels: bool = False) -> _File:
+        """As `grow`, for any kind of growing file."""
 
         def finish() -> None:
-            with contextlib.suppress(OSError):  # the disk is full, or the file was given up
-                self._note(name, finished=True)
+            file.close()
+            with contextlib.suppress(OSError):  # the disk is full
+                self._note(name, file.state)
 
-        self._note(name, finished=False)
+        path = self._place(name, labels)
+        self._note(name, None)
+        file = create(path)
         self._open.callback(finish)
-        return self._place(name, labels)
+        return file
+
+    @contextlib.contextmanager
+    def writing(self, name: str) -> Iterator[Path]:
+        """The path for a file that a library writes bit by bit, and has finished when the block ends."""
+        path = self._place(name, labels=False)
+        self._note(name, None)
+        try:
+            yield path
+        finally:
+            with contextlib.suppress(OSError):  # the disk is full, or the file was given up
+                self._note(name, FileState.of(path.stat()))
 
     def _place(self, name: str, labels: bool) -> Path:
-        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        path = self.folder / name
+        if os.path.lexists(path):
+            raise FileExistsError(errno.EEXIST, f"another program has made {name}")
+        path.parent.mkdir(parents=True, exist_ok=True)
         if labels:
             self._labels.add(name)
-        return self.folder / name
+        return path
 
-    def _note(self, name: str, finished: bool) -> None:
-        line = own_files.record_line(self.folder, name, finished)
+    def _note(self, name: str, finished: FileState | None) -> None:
+        line = own_files.record_line(name, finished)
         while line:
             line = line[self._record.write(line) :]
 

@@ -23,6 +23,7 @@ class Run:
     has_tracks: bool = False
     has_clock: bool = False
     prints: bool = True
+    wanted: Sequence[int] | None = None  # the positions of the classes that are searched for, unless all are
 
 
 class Writer(ABC):

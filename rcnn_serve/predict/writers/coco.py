@@ -3,6 +3,7 @@
 import json
 
 from rcnn_serve.predict.destination import Destination
+from rcnn_serve.predict.growing_file import TwoListFile
 from rcnn_serve.predict.writers.base import Run
 from rcnn_serve.predict.writers.dataset import DatasetWriter, Labelled, json_items
 
@@ -12,10 +13,13 @@ class CocoWriter(DatasetWriter):
 
     def __init__(self, out: Destination | None, run: Run) -> None:
         super().__init__(out, run)
-        categories = [{"id": number, "name": name, "supercategory": ""} for number, name in enumerate(run.classes, 1)]
-        head = f'{{"info": {{}}, "licenses": [], "categories": {json.dumps(categories)},\n"annotations": ['
-        self._file = self.out.grow("annotations/instances_default.json", head.encode(), b"]}\n", labels=True)
-        self._file.append(b"", for_tail=b'],\n"images": [')
+        categories = [{"id": self.class_ids[name] + 1, "name": name, "supercategory": ""} for name in self.wanted]
+        head = f'{{"info": {{}}, "licenses": [], "categories": {json.dumps(categories)},\n"images": ['.encode()
+        self._file = self.out.keep_open(
+            "annotations/instances_default.json",
+            lambda path: TwoListFile(path, head, b'],\n"annotations": [', b"]}\n"),
+            labels=True,
+        )
         self._boxes = 0
 
     def write_labels(self, image: Labelled) -> None:
@@ -27,7 +31,7 @@ class CocoWriter(DatasetWriter):
                 {
                     "id": number,
                     "image_id": entry["id"],
-                    "category_id": self.classes.index(box.label) + 1,
+                    "category_id": self.class_ids[box.label] + 1,
                     "bbox": [box.xmin, box.ymin, width, height],
                     "area": round(width * height, 2),
                     "segmentation": [],
@@ -35,5 +39,5 @@ class CocoWriter(DatasetWriter):
                     "score": box.score,
                 }
             )
-        self._file.append(json_items(annotations, self._boxes), for_tail=json_items([entry], self.count))
+        self._file.append_to_both(json_items([entry], self.count), json_items(annotations, self._boxes))
         self._boxes += len(annotations)

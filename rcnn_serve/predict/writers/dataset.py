@@ -1,6 +1,7 @@
 """What the writers of whole datasets share: each image is saved beside its labels."""
 
 import json
+import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +16,9 @@ from model.inference.prediction import Prediction
 from rcnn_serve.predict.destination import Destination
 from rcnn_serve.predict.writers.base import Run, Writer
 
+# XML and YAML cannot hold most of these, and the rest would end a line.
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+
 
 class Labelled(NamedTuple):
     file: Path  # the saved image
@@ -26,7 +30,10 @@ class Labelled(NamedTuple):
 class DatasetWriter(Writer):
     def __init__(self, out: Destination | None, run: Run) -> None:
         assert out
-        self.out, self.classes = out, list(run.classes)
+        self.out = out
+        self.class_ids = {name: index for index, name in enumerate(run.classes)}
+        # What a labelling tool is to offer.
+        self.wanted = [name for index, name in enumerate(run.classes) if run.wanted is None or index in run.wanted]
         self.count = 0  # of the images written
 
     def image_folder(self) -> str:
@@ -43,6 +50,11 @@ class DatasetWriter(Writer):
         file = self.out.save(f"{self.image_folder()}/{self.out.image_stem(source)}{suffix}", content)
         self.write_labels(Labelled(file, prediction.width, prediction.height, boxes))
         self.count += 1
+
+
+def without_controls(text: str) -> str:
+    """Each control character is spelled as its code, such as `\\x07`."""
+    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def json_items(items: Sequence[object], before: int) -> bytes:

@@ -1,5 +1,6 @@
 """`--draw`: each image and video again, with its boxes."""
 
+from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
 from model.imaging.inputs import Input
@@ -19,8 +20,9 @@ class DrawnWriter(Writer):
 
     def __init__(self, out: Destination | None, run: Run) -> None:
         assert out
-        self._out = out
-        self._video: VideoFile | None = None
+        self._out, self._are_cameras = out, run.has_clock
+        self._videos: dict[str, VideoFile] = {}  # those that are open, by sequence
+        self._open = ExitStack()
 
     def write(self, source: Input, prediction: Prediction) -> None:
         image = prediction.draw()
@@ -28,16 +30,15 @@ class DrawnWriter(Writer):
             suffix, content = encoded(image, 90)
             self._out.save(f"{DRAWN}/{self._out.image_stem(source)}{suffix}", content)
             return
-        if self._video is None or source.number == 0:
+        if source.number == 0 and not self._are_cameras:  # files follow each other, while cameras take turns
+            self.close()
+        if source.sequence not in self._videos:
             from rcnn_serve.video.encoding import VideoFile
 
-            self.close()
-            self._video = VideoFile(
-                self._out.begin(f"{DRAWN}/{self._out.stem(source.name)}.mp4"), image.size, source.rate
-            )
-        self._video.write(image, source.time)
+            path = self._open.enter_context(self._out.writing(f"{DRAWN}/{self._out.stem(source.sequence)}.mp4"))
+            self._videos[source.sequence] = self._open.enter_context(closing(VideoFile(path, image.size, source.rate)))
+        self._videos[source.sequence].write(image, source.time)
 
     def close(self) -> None:
-        video, self._video = self._video, None
-        if video:
-            video.close()
+        self._videos.clear()
+        self._open.close()

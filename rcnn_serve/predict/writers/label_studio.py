@@ -7,7 +7,7 @@ from app.api.label_studio_regions import as_prediction
 from model.imaging.drawing import class_colour
 from rcnn_serve.predict.destination import Destination
 from rcnn_serve.predict.writers.base import Run
-from rcnn_serve.predict.writers.dataset import DatasetWriter, Labelled, json_items
+from rcnn_serve.predict.writers.dataset import DatasetWriter, Labelled, json_items, without_controls
 
 
 class LabelStudioWriter(DatasetWriter):
@@ -18,15 +18,16 @@ class LabelStudioWriter(DatasetWriter):
         view = Element("View")
         SubElement(view, "Image", name="image", value="$image")
         labels = SubElement(view, "RectangleLabels", name="label", toName="image")
-        for index, name in enumerate(run.classes):
-            SubElement(labels, "Label", value=name, background=class_colour(index))
+        for name in self.wanted:
+            SubElement(labels, "Label", value=without_controls(name), background=class_colour(self.class_ids[name]))
         indent(view)
         self.out.save("labeling-config.xml", tostring(view, "utf-8"))
         self._tasks = self.out.grow("tasks.json", b"[", b"]\n", labels=True)
 
     def write_labels(self, image: Labelled) -> None:
+        boxes = [box._replace(label=without_controls(box.label)) for box in image.boxes]
         task = {
             "data": {"image": f"/data/local-files/?d=images/{quote(image.file.name)}"},
-            "predictions": [as_prediction(image.boxes, image.width, image.height, "rcnn-serve")],
+            "predictions": [as_prediction(boxes, image.width, image.height, "rcnn-serve")],
         }
         self._tasks.append(json_items([task], self.count))

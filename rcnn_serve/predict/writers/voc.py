@@ -1,10 +1,10 @@
-"""Pascal VOC, laid out as CVAT imports it. Pixels count from 0, as in labelling tools."""
+"""Pascal VOC, laid out as CVAT imports it."""
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from rcnn_serve.predict.destination import Destination
 from rcnn_serve.predict.writers.base import Run
-from rcnn_serve.predict.writers.dataset import DatasetWriter, Labelled
+from rcnn_serve.predict.writers.dataset import DatasetWriter, Labelled, without_controls
 
 
 class VocWriter(DatasetWriter):
@@ -14,18 +14,22 @@ class VocWriter(DatasetWriter):
         super().__init__(out, run)
         self._listing = self.out.grow("ImageSets/Main/default.txt")
         # The file cannot hold such names. Without it, CVAT uses the labels of its task.
-        if not any(":" in name or name.startswith("#") for name in run.classes):
-            self.out.save("labelmap.txt", "".join(f"{name}:::\n" for name in run.classes).encode())
+        if not any(":" in name or name.startswith("#") for name in self.wanted):
+            self.out.save("labelmap.txt", "".join(f"{without_controls(name)}:::\n" for name in self.wanted).encode())
 
     def image_folder(self) -> str:
         return "JPEGImages"
 
     def write_labels(self, image: Labelled) -> None:
         root = _fill(Element("annotation"), folder=self.image_folder(), filename=image.file.name)
+        # Many tools count from 0 in such files. This is how the challenge's own, which count from 1, are known.
+        _fill(SubElement(root, "source"), annotation="PASCAL VOC")
         _fill(SubElement(root, "size"), width=image.width, height=image.height, depth=3)
         for label, _, xmin, ymin, xmax, ymax in image.boxes:
             found = _fill(SubElement(root, "object"), name=label, truncated=0, difficult=0)
-            _fill(SubElement(found, "bndbox"), xmin=xmin, ymin=ymin, xmax=xmax, ymax=ymax)
+            # The first pixel and the last, counted from 1.
+            left, top = min(round(xmin + 1, 2), image.width), min(round(ymin + 1, 2), image.height)
+            _fill(SubElement(found, "bndbox"), xmin=left, ymin=top, xmax=max(xmax, left), ymax=max(ymax, top))
         indent(root)
         self.out.save(f"Annotations/{image.file.stem}.xml", tostring(root, "utf-8"), labels=True)
         self._listing.append(f"{image.file.stem}\n".encode())
@@ -33,5 +37,5 @@ class VocWriter(DatasetWriter):
 
 def _fill(parent: Element, **children: object) -> Element:
     for tag, value in children.items():
-        SubElement(parent, tag).text = str(value)
+        SubElement(parent, tag).text = without_controls(str(value))
     return parent

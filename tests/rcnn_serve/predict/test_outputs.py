@@ -2,9 +2,7 @@
 
 import argparse
 import json
-import resource
 import shutil
-import signal
 from pathlib import Path
 
 import pytest
@@ -13,6 +11,7 @@ from model.errors import UserError
 from model.outputs import guard
 from tests.support import datasets
 from tests.support.datasets import LABELS, labels_of, problems_of, put
+from tests.support.full_disk import files_limited_to
 from tests.support.pictures import encode, picture
 from training.datasets.arguments import add_data_arguments, dataset_from
 from training.datasets.export import export
@@ -161,14 +160,9 @@ def test_a_link_counts_as_an_existing_output_and_as_the_input_that_it_names(tmp_
 def test_when_no_more_can_be_written_the_output_is_valid_and_the_message_says_how_far_it_goes(kind, run):
     for number in range(3, 40):
         put(Path(f"ph/{number}.png"), encode(patched(number)))
-    limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))  # writes are cut short as on a full disk
-    try:
-        with pytest.raises(UserError, match=r"out cannot be written: .* ends after image \d+") as raised:
-            run("ph", "--format", kind, "--out", "out")
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        signal.signal(signal.SIGXFSZ, handler)
+    message = r"out cannot be written: .* ends after image \d+"
+    with files_limited_to(2000), pytest.raises(UserError, match=message) as raised:
+        run("ph", "--format", kind, "--out", "out")
     done = int(str(raised.value).split()[-1].strip("."))
     assert len(list(Path("out").rglob("*.png"))) == (0 if kind == "json" else done)
     if kind == "json":

@@ -15,7 +15,7 @@ from model.imaging import images
 from rcnn_serve.predict.tally import Tally
 from tests.support.command import rcnn_serve
 from tests.support.datasets import put
-from tests.support.pictures import PNG, as_stored, encode, picture
+from tests.support.pictures import PNG, RED_BOX, as_stored, encode, picture
 from tests.support.spotter import variant
 
 CLASSES = ["=1+1", 'no: "<猫>" & #', "010"]
@@ -110,6 +110,46 @@ def test_label_studios_tasks_are_in_percent_and_fit_their_interface(run, photos)
             box = np.array([x, y, x + width, y + height]) * ([saved.width, saved.height] * 2) / 100
             read[saved.width].append((*region["value"]["rectanglelabels"], *box))
     assert_same(read, expected)
+
+
+@pytest.mark.filterwarnings("ignore:OpenCV")
+def test_voc_counts_from_one_and_files_that_counted_from_zero_are_still_read(run):
+    import supervision
+
+    from training.datasets.load import load
+
+    put(Path("a.png"), PNG)
+    run("a.png", "--format", "voc", "--out", "out")
+    assert [float(side.text) for side in ElementTree.parse("out/Annotations/a.xml").find(".//bndbox")] == [
+        21,
+        11,
+        60,
+        40,
+    ]
+    theirs = supervision.DetectionDataset.from_pascal_voc("out/JPEGImages", "out/Annotations")
+    assert [found.xyxy.tolist() for found in theirs.annotations.values()] == [[list(RED_BOX)]]
+    Path("out/Annotations/a.xml").write_text(
+        "<annotation><folder>JPEGImages</folder><filename>a.png</filename>"
+        "<size><width>128</width><height>96</height><depth>3</depth></size>"
+        "<object><name>red</name><truncated>0</truncated><difficult>0</difficult>"
+        "<bndbox><xmin>20.0</xmin><ymin>10.0</ymin><xmax>60.0</xmax><ymax>40.0</ymax></bndbox></object></annotation>"
+    )
+    assert [sample.boxes.tolist() for sample in load(Path("out")).samples] == [[list(RED_BOX)]]
+
+
+def test_a_control_character_in_a_class_name_leaves_every_file_valid(run, spotter, tmp_path):
+    put(Path("a.png"), PNG)
+    classes, spelled = ["a\x07b\n\x7f\uffff", "می\u200cز", "c"], [r"a\x07b\n\x7f\uffff", "می\u200cز", "c"]
+    model = variant(spotter, tmp_path / "odd", classes=classes)
+    for kind in ("voc", "label-studio", "yolo"):
+        run("a.png", "--model", model, "--format", kind, "--out", kind)
+    assert ElementTree.parse("voc/Annotations/a.xml").findtext("object/name") == spelled[0]
+    assert Path("voc/labelmap.txt").read_text().splitlines() == [f"{name}:::" for name in spelled]
+    config = ElementTree.parse("label-studio/labeling-config.xml")
+    assert [label.get("value") for label in config.iter("Label")] == spelled
+    (task,) = json.loads(Path("label-studio/tasks.json").read_text())
+    assert task["predictions"][0]["result"][0]["value"]["rectanglelabels"] == spelled[:1]
+    assert list(yaml.safe_load(Path("yolo/data.yaml").read_bytes())["names"].values()) == classes
 
 
 def test_csv_keeps_names_as_text_and_lists_an_image_without_boxes(run, spotter, tmp_path):
