@@ -28,7 +28,10 @@ def to_rgb(image: Image.Image, rule: Contrast) -> Image.Image:
         dtype = np.dtype(np.float32 if image.mode == "F" else np.uint16)
         grey = contrast.Raster(lambda: ((b, np.array(image.crop(b))[..., None]) for b in pieces(*image.size)), dtype, 1)
         return contrast.paint(grey, rule, page)
+    mode = "RGBA" if image.has_transparency_data else "RGB"
+    peaks = (np.asarray(image.crop(box).convert(mode))[..., -1].max() for box in pieces(*image.size))
+    has_alpha = mode == "RGBA" and any(peak >= contrast.NEARLY_OPAQUE * 255 for peak in peaks)
     for box in pieces(*image.size):
-        piece = image.crop(box).convert("RGBA" if image.has_transparency_data else "RGB")
-        page.paste(piece, box, piece if image.has_transparency_data else None)
+        piece = image.crop(box).convert(mode)
+        page.paste(piece, box, piece if has_alpha else None)
     return page

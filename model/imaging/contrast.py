@@ -11,6 +11,9 @@ from model.config import Contrast
 
 Box = tuple[int, int, int, int]
 
+# A band is alpha only if some pixel has this share of full opacity. Screen grabs leave it 0, and tifffile calls any
+# fourth band alpha, even 12 bits of infrared.
+NEARLY_OPAQUE = 0.9
 _SAMPLED_TRIPLES = 1 << 15
 _NOISE_LEVELS = 5  # of 255: how strong a stretch may make the noise
 _NOISE_QUARTILE = 0.78  # the lower quartile of |a - 2b + c| in Gaussian noise of deviation 1
@@ -37,26 +40,42 @@ class Raster(NamedTuple):
 @np.errstate(all="ignore")  # floats can be infinite, and no-data is often the largest that there is
 def paint(raster: Raster, rule: Contrast, result: Image.Image) -> Image.Image:
     """`result` is RGB, with alpha if the raster has it. No-data is black."""
-    black, white, opaque = 0.0, 255.0, 1 if raster.dtype.kind == "f" else np.iinfo(raster.dtype).max
+    black, white, opaque = 0.0, 255.0, _opaque(raster)
+    if not opaque:
+        stored, bands = raster.pieces, raster.colours
+        raster = raster._replace(pieces=lambda: ((box, samples[..., :bands]) for box, samples in stored()), bands=bands)
     is_deep = raster.dtype != np.uint8
     if is_deep and rule == "bits":
         black, white = _bits_in_use(raster)
     elif is_deep:
-        sample = _sample(raster, result.width * result.height)
-        black, white = _range_in_use(raster, _triples(raster, sample))
-        if (
-            1 < sample[:, raster.colours :].max(initial=0) <= 255 < opaque
-        ):  # mapping tools write 8-bit alpha beside deep bands
-            opaque = 255
+        black, white = _range_in_use(raster, _triples(raster, _sample(raster, result.width * result.height)))
     if raster.inverted and (rule == "range" or not is_deep):
         black, white = white, black
     for box, samples in raster.pieces():
         values = _valid(raster, samples) if is_deep and rule == "range" else _finite(raster, samples)
         colour = _levels(np.rint((values - black) * (255 / (white - black))))
-        alpha = _levels(samples[..., raster.colours :] * (256 / opaque))
+        if opaque:
+            alpha = _levels(samples[..., raster.colours :] * (256 / opaque))
+        else:
+            alpha = np.full((*samples.shape[:2], len(result.mode) - 3), 255, np.uint8)
         levels = np.dstack([colour] * (3 // raster.colours) + [alpha])
         result.paste(Image.frombytes(result.mode, samples.shape[1::-1], levels.tobytes()), box)
     return result
+
+
+def _opaque(raster: Raster) -> float | None:
+    """The value of full opacity, if it has alpha. Mapping tools write 8-bit alpha beside deep bands."""
+    if raster.bands == raster.colours:
+        return None
+    peak = max(np.fmax(samples[..., -1], 0).max() for _, samples in raster.pieces())
+    full = (
+        255
+        if 1 < peak <= 255 and raster.dtype.itemsize > 1
+        else 1
+        if raster.dtype.kind == "f"
+        else np.iinfo(raster.dtype).max
+    )
+    return full if peak >= NEARLY_OPAQUE * full else None
 
 
 def _levels(values: np.ndarray) -> np.ndarray:

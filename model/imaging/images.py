@@ -1,6 +1,7 @@
 """Bytes -> upright RGB pixels. Training and serving both decode here."""
 
 import io
+import itertools
 import math
 import warnings
 from collections.abc import Callable, Iterator
@@ -12,7 +13,7 @@ from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from model.config import Contrast
 from model.errors import UserError
-from model.imaging import colours, footprint, jpeg, png, tiff
+from model.imaging import colours, footprint, jpeg, pages, png, tiff
 
 pillow_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = None  # `EncodedImage` applies the caller's limit instead
@@ -56,10 +57,11 @@ class DecodedImage:
 class EncodedImage:
     """An image whose header has been read and checked. Its pixels cost nothing until `decode`."""
 
-    def __init__(self, data: bytes, max_pixels: int = MAX_PIXELS, page: int = 0, rule: Contrast = "range") -> None:
-        self._data, self._page, self._rule = data, page, rule
+    def __init__(self, data: bytes, max_pixels: int = MAX_PIXELS, directory: int = 0, rule: Contrast = "range") -> None:
+        """`directory` is the offset of a TIFF's page."""
+        self._data, self._directory, self._rule = data, directory, rule
         self._least_size: tuple[int, int] | None = None
-        with _as_image_error():
+        with as_image_error():
             layout = self._tiff()
             self.stored_size = width, height = (layout or _open(data)).size
             self.note = layout.note if layout else ""
@@ -73,6 +75,9 @@ class EncodedImage:
             elif layout and not layout.fits(max_pixels):
                 raise ImageTooLargeError("has too many bands, strips or tiles. Save the bands to show, in large tiles.")
 
+    def has_several_pages(self) -> bool:
+        return self._data.startswith(tiff.STARTS) and bool([*itertools.islice(pages.places(_Header(self._data)), 1, 2)])
+
     def reduce(self, scale: Callable[[int, int], float]) -> None:
         """Let a JPEG be decoded no larger than `scale(width, height)` needs."""
         width, height = self.stored_size
@@ -81,14 +86,14 @@ class EncodedImage:
 
     def peak_bytes(self) -> int:
         """The most memory that `decode` takes."""
-        with _as_image_error():
+        with as_image_error():
             if layout := self._tiff():
                 return footprint.converting_bytes(*layout.size) + layout.working_bytes + 2 * len(self._data)
             image = self._reopen(self._data)
             return footprint.peak_bytes(image, self._data, self._data[:2] == jpeg.START and _orientation(image) == 1)
 
     def decode(self) -> DecodedImage:
-        with _as_image_error():
+        with as_image_error():
             image = self._load(layout := self._tiff())
             orientation, is_lossless = _orientation(image), image.format not in _LOSSY
             image = colours.to_rgb(image, self._rule)  # each step frees the image before it
@@ -104,8 +109,10 @@ class EncodedImage:
     def _tiff(self) -> tiff.Page | None:
         if not self._data.startswith(tiff.STARTS):
             return None
-        with (io.BytesIO if self._page else _Header)(self._data) as header:  # a late page takes many reads
-            return tiff.Page(self._data, header, self._page, self._rule)
+        if self._directory >= len(self._data):
+            raise OSError("the file ends before it")
+        with _Header(self._data, self._directory) as header:
+            return tiff.Page(self._data, header, self._rule)
 
     def _load(self, layout: tiff.Page | None) -> Image.Image:
         if layout and not layout.is_pillows:
@@ -133,13 +140,17 @@ class EncodedImage:
 class _Header(io.BytesIO):
     """Stops a header that would take minutes: Pillow reads stray bytes one by one, and the same bytes many times."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, directory: int = 0) -> None:
+        """With `directory`, a TIFF that starts at that page. Both libraries would pass every page before it."""
         super().__init__(data)
+        self._start = tiff.header_for(data, directory) if directory else b""
         self._reads_left, self._bytes_left = _MOST_HEADER_READS, 2 * len(data) + (1 << 20)
         self.is_read = False
 
     def read(self, size: int | None = -1, /) -> bytes:
-        data = super().read(size)
+        start, data = self._start[self.tell() :], super().read(size)
+        if start:
+            data = start[: len(data)] + data[len(start) :]
         if not self.is_read:
             self._reads_left -= 1
             self._bytes_left -= len(data)
@@ -149,22 +160,22 @@ class _Header(io.BytesIO):
 
 
 def decode(
-    data: bytes, scale: Callable[[int, int], float] | None = None, page: int = 0, rule: Contrast = "range"
+    data: bytes, scale: Callable[[int, int], float] | None = None, directory: int = 0, rule: Contrast = "range"
 ) -> DecodedImage:
-    photo = EncodedImage(data, page=page, rule=rule)
+    photo = EncodedImage(data, directory=directory, rule=rule)
     if scale:
         photo.reduce(scale)
     return photo.decode()
 
 
 @contextmanager
-def _as_image_error() -> Iterator[None]:
+def as_image_error(subject: str = "") -> Iterator[None]:
     try:
         yield
     except (ImageError, MemoryError):
         raise
     except Exception as error:  # the decoders raise OSError, SyntaxError, EOFError, struct.error and more
-        raise ImageError(f"is truncated or damaged ({str(error).strip()}). Send or copy it again.") from error
+        raise ImageError(f"{subject}is truncated or damaged ({str(error).strip()}). Send or copy it again.") from error
 
 
 def _open(data: bytes) -> ImageFile.ImageFile:
@@ -185,7 +196,7 @@ def _open(data: bytes) -> ImageFile.ImageFile:
 
 def _open_tiff(data: bytes, layout: tiff.Page) -> ImageFile.ImageFile:
     with suppress(OSError, SyntaxError, ValueError):
-        (image := _read_header(data)).seek(layout.number)
+        image = _read_header(data, layout.directory)
         if layout.is_safe_with_pillow:
             return image
     if layout.is_cut:  # and so may its tags be
@@ -195,8 +206,8 @@ def _open_tiff(data: bytes, layout: tiff.Page) -> ImageFile.ImageFile:
     )
 
 
-def _read_header(data: bytes, mended: bool = False) -> ImageFile.ImageFile:
-    file = _Header(data)
+def _read_header(data: bytes, directory: int = 0, mended: bool = False) -> ImageFile.ImageFile:
+    file = _Header(data, directory)
     try:
         image = Image.open(file, formats=_FORMATS)
     except (OSError, ValueError):

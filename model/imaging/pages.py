@@ -1,27 +1,70 @@
 """Image files that hold several pictures. A file that cannot be opened has one: decoding it says what is wrong."""
 
 import contextlib
+import io
+import struct
+from collections.abc import Iterator
+from typing import IO, NamedTuple
 
+import tifffile
 from PIL import Image
 
 from model.imaging import tiff
 
 
-def of_tiff(path: str) -> list[int]:
-    """The numbers of its pages, without smaller copies and masks, and up to the first that is damaged."""
-    numbers = []
-    with contextlib.suppress(Exception), tiff.open_file(path) as file:
-        for number in range(len(file.pages)):
-            numbers.append(number)
-            if not tiff.is_picture(file.pages[number]):
-                numbers.pop()
-    return numbers
+class Place(NamedTuple):
+    """Where a page lies in a TIFF, so that it is read without passing those before it."""
+
+    directory: int = 0  # its offset; 0 for the first picture
+    samples: tuple[int, int, int] | None = (
+        None  # in a stack with one directory: the first page's start, its own, its end
+    )
+
+    def file(self, data: bytes) -> bytes:
+        """A file in which the directory describes this page."""
+        return data[: self.samples[0]] + data[self.samples[1] : self.samples[2]] if self.samples else data
+
+
+def places(file: IO[bytes]) -> Iterator[tuple[int, Place]]:
+    """A TIFF's pages by number, without smaller copies and masks. The last is the first that is damaged or cut off."""
+    try:
+        opened = tiff.open_file(file)
+        first = opened.pages.first
+        count = int((opened.imagej_metadata or {}).get("images", 1))
+    except Exception:
+        return
+    handle, form, seen, offset = opened.filehandle, opened.tiff, set[int](), first.offset
+    while offset and offset not in seen:
+        number, place = len(seen), Place(offset)
+        seen.add(offset)
+        try:
+            handle.seek(offset)
+            (tags,) = struct.unpack(form.tagnoformat, handle.read(form.tagnosize))
+            handle.seek(offset + form.tagnosize + tags * form.tagsize)
+            (offset,) = struct.unpack(form.offsetformat, handle.read(form.offsetsize))
+            handle.seek(place.directory)
+            is_picture = tiff.is_picture(tifffile.TiffPage(opened, number))
+        except Exception:
+            offset, is_picture = 0, True
+        if is_picture:
+            yield number, place
+    if len(seen) == 1 and count > 1 and first.is_contiguous:  # as ImageJ saves large stacks
+        start, size = first.dataoffsets[0], first.nbytes
+        for number in range(1, min(count, (handle.size - start) // max(size, 1) + 1)):
+            yield number, Place(first.offset, (start, start + number * size, start + (number + 1) * size))
+
+
+def of_tiff(source: str | bytes) -> list[int]:
+    """The numbers of the pages of a path or a file's content."""
+    with contextlib.suppress(OSError), open(source, "rb") if isinstance(source, str) else io.BytesIO(source) as file:
+        return [number for number, _ in places(file)]
+    return []
 
 
 def band_note(path: str) -> str:
     """Which bands of a TIFF are read, if some are left out. It continues a sentence that starts with its name."""
     with contextlib.suppress(Exception), open(path, "rb") as file:
-        return tiff.Page(b"", file, 0, "range").note
+        return tiff.Page(b"", file, "range").note
     return ""
 
 

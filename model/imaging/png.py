@@ -15,6 +15,7 @@ START = b"\x89PNG\r\n\x1a\n"
 DEEP = {"RGB;16B": ("RGB;16L", [0, 1, 2]), "RGBA;16B": ("RGBA;16L", [0, 1, 2, 3]), "LA;16B": ("RGBA", [1, 1, 1, 3])}
 _CRITICAL = (b"IHDR", b"PLTE", b"IDAT", b"IEND")
 _ORIENTING_TEXTS = (b"XML:com.adobe.xmp", b"Raw profile type exif", b"exif")
+_HEADER_END = 33  # of the signature and IHDR
 _MOST_CHUNKS = 200_000
 
 
@@ -25,7 +26,7 @@ def without_metadata(data: bytes) -> bytes:
     for _ in range(_MOST_CHUNKS):
         kind, end = data[position + 4 : position + 8], position + 12 + int.from_bytes(data[position : position + 4])
         name = data[position + 8 : position + 88].partition(b"\0")[0] if kind.endswith(b"Xt") else kind
-        if kind in _CRITICAL or (name in wanted and _is_sound(view[position:end])):
+        if kind in _CRITICAL or (name in wanted and _is_sound(view[position:end], data[:_HEADER_END])):
             kept.write(view[position:end])
         if kind == b"IEND" or end >= len(data) or not kind.isalpha():
             return kept.getvalue()
@@ -34,13 +35,12 @@ def without_metadata(data: bytes) -> bytes:
     raise OSError(f"it has over {_MOST_CHUNKS} chunks")
 
 
-def _is_sound(chunk: memoryview) -> bool:
+def _is_sound(chunk: memoryview, header: bytes) -> bool:
     if len(chunk) > PngImagePlugin.MAX_TEXT_CHUNK or zlib.crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:]):
         return False
-    stream = PngImagePlugin.PngStream(io.BytesIO(chunk))
-    try:
-        stream.call(*stream.read())
-    except (SyntaxError, ValueError, OSError, AttributeError):
+    try:  # Pillow reads as far as the pixels
+        Image.open(io.BytesIO(header + chunk + b"\0\0\0\0IDAT"), formats=["PNG"])
+    except (SyntaxError, ValueError, OSError):
         return False
     return True
 

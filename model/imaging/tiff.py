@@ -33,8 +33,14 @@ _PILLOWS = {*_LOSSLESS, *range(2, 8), COMPRESSION.THUNDERSCAN, 32771}  # with fa
 _GDAL_COLOUR = re.compile(r'sample="(\d+)" role="(?:colorinterp|description)">(red|green|blue)<', re.IGNORECASE)
 
 
-def open_file(file: str | IO[bytes]) -> tifffile.TiffFile:
+def open_file(file: IO[bytes]) -> tifffile.TiffFile:
     return tifffile.TiffFile(file, is_lsm=False, is_ndpi=False, is_scanimage=False)  # or it would read every page
+
+
+def header_for(data: bytes, directory: int) -> bytes:
+    """The file's first bytes, with this directory as its first."""
+    size = 8 if b"+" in data[:4] else 4
+    return data[:size] + directory.to_bytes(size, "little" if data.startswith(b"II") else "big")
 
 
 def is_picture(page: Any) -> bool:
@@ -42,11 +48,11 @@ def is_picture(page: Any) -> bool:
 
 
 class Page:
-    def __init__(self, data: bytes, header: IO[bytes], number: int, rule: Contrast) -> None:
-        """The first page is the first that is no thumbnail."""
+    def __init__(self, data: bytes, header: IO[bytes], rule: Contrast) -> None:
+        """The first in `header` that is no thumbnail."""
         pages = open_file(header).pages
-        page: Any = pages[number] if number else next(filter(is_picture, pages), pages.first)
-        self._data, self._page, self._rule, self.number = data, page, rule, page.index
+        page: Any = next(filter(is_picture, pages), pages.first)
+        self._data, self._page, self._rule, self.directory = data, page, rule, page.offset
         self.size = page.imagewidth, page.imagelength
         self._planes, _, _, _, self._interleaved = page.shaped
         self._orientation, self._no_data = page.tags.valueof("Orientation", 1), None
@@ -116,7 +122,8 @@ class Page:
 
     @property
     def is_cut(self) -> bool:
-        return not 0 < int(max(self._page.dataoffsets, default=0)) < len(self._data)
+        lacks_palette = self._page.photometric == PHOTOMETRIC.PALETTE and self._page.colormap is None
+        return lacks_palette or not 0 < int(max(self._page.dataoffsets, default=0)) < len(self._data)
 
     @property
     def layout(self) -> str:

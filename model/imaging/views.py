@@ -1,4 +1,4 @@
-"""How the network sees an image: one view of the whole, and overlapping tiles if its model asks for them."""
+"""How the network sees an image: one view of the whole, and tiles if the model asks for them or the image is long."""
 
 import math
 from dataclasses import dataclass
@@ -6,8 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from model.config import InputSpec, Shape
+from model.config import InputSpec, Shape, Tiling
 from model.imaging import images
+
+_WIDEST = 16 / 9  # of the input's shapes
+_LEAST_GAIN = 1.5  # in scale, for which a long picture is worth its tiles
+_MOST_TILES_ALONG = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,9 +35,21 @@ class View:
         return np.asarray(moved.clip(np.tile(self.crop[:2], 2), np.tile(self.crop[2:], 2)), np.float32)
 
 
+def tiling_of(spec: InputSpec, width: float, height: float) -> Tiling | None:
+    """The model's own, or one row of tiles along a long picture. Converted models see only what torchvision shows."""
+    whole = spec.scale(width, height)
+    if spec.tiling or spec.resampling != "smooth":
+        return spec.tiling if spec.tiling and whole < 0.9 * spec.tiling.scale else None
+    breadth, overlap = min(spec.short_side, spec.long_side / _WIDEST), spec.short_side // 2
+    longest = spec.long_side + (_MOST_TILES_ALONG - 1) * (spec.long_side - overlap) - 1
+    scale = min(1, breadth / min(width, height), longest / max(width, height))
+    return Tiling(scale, overlap) if scale >= _LEAST_GAIN * whole else None
+
+
 def finest_scale(spec: InputSpec, width: int, height: int) -> float:
     """The largest scale at which any view sees a picture of this size."""
-    return max(spec.scale(width, height), spec.tiling.scale if spec.tiling else 0)
+    tiling = spec.tiling or tiling_of(spec, width, height)
+    return max(spec.scale(width, height), tiling.scale if tiling else 0)
 
 
 def decoding_scale(spec: InputSpec, width: int, height: int) -> float:
@@ -41,8 +57,8 @@ def decoding_scale(spec: InputSpec, width: int, height: int) -> float:
     return finest_scale(spec, width, height) if spec.resampling == "smooth" else 1
 
 
-def decode_for(spec: InputSpec, data: bytes, page: int = 0) -> images.DecodedImage:
-    return images.decode(data, partial(decoding_scale, spec), page=page, rule=spec.contrast)
+def decode_for(spec: InputSpec, data: bytes, directory: int = 0) -> images.DecodedImage:
+    return images.decode(data, partial(decoding_scale, spec), directory=directory, rule=spec.contrast)
 
 
 def plan(spec: InputSpec, width: int, height: int) -> list[View]:
@@ -55,17 +71,27 @@ def plan(spec: InputSpec, width: int, height: int) -> list[View]:
         return View(crop, (rows, columns), spec.padded(rows, columns), smooth)
 
     whole = view(0, 0, width, height, spec.scale(width, height))
-    if spec.tiling is None or spec.scale(width, height) >= 0.9 * spec.tiling.scale:
+    if not (tiling := tiling_of(spec, width, height)):
         return [whole]
-    scale, overlap = spec.tiling.scale, spec.tiling.overlap / spec.tiling.scale
-    across, down = min(spec.long_side / scale, width), min(spec.short_side / scale, height)
-    tiles = [(x, y) for y in _starts(height, down, overlap) for x in _starts(width, across, overlap)]
-    return [whole, *(view(x, y, across, down, scale) for x, y in tiles)]
+    across, down = spec.long_side / tiling.scale, spec.short_side / tiling.scale
+    if height > width and not spec.tiling:
+        across, down = down, across
+    overlap = tiling.overlap / tiling.scale
+    lefts, tops = _starts(width, across, overlap), _starts(height, down, overlap)
+    if spec.tiling and len(lefts) * len(tops) * across * down > max(images.MAX_PIXELS, 16 * width * height):
+        raise images.ImageTooLargeError(
+            f"is too thin for tiles ({width}x{height}): they would be all padding. Cut it up."
+        )
+    across, down = min(across, width), min(down, height)
+    return [whole, *(view(x, y, across, down, tiling.scale) for y in tops.tolist() for x in lefts.tolist())]
 
 
-def _starts(length: int, tile: float, overlap: float) -> list[float]:
-    steps = math.ceil((length - tile) / (tile - overlap)) if length > tile else 0
-    return [float(start) for start in np.linspace(0, length - tile, steps + 1)]
+def _starts(length: int, tile: float, overlap: float) -> np.ndarray:
+    return (
+        np.linspace(0, length - tile, math.ceil((length - tile) / (tile - overlap)) + 1)
+        if length > tile
+        else np.zeros(1)
+    )
 
 
 def smallest_in_whole_view(spec: InputSpec) -> float:

@@ -2,8 +2,9 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from model.inference.prediction import Prediction
 from model.store.manifest import Description
 
 _GROUP = 8  # images among which batches are formed: photos of several shapes would leave them half empty
+_FEW_VIEWS = 40  # so many are rendered ahead, which frees their image. More are rendered as the model takes them
 
 
 class _Rendered(NamedTuple):
@@ -29,7 +31,7 @@ class _Rendered(NamedTuple):
     height: int
     spec: InputSpec
     views: Sequence[View]
-    pixels: list[np.ndarray]  # [H, W, 3] for each view
+    pixels: Callable[[View], np.ndarray]  # [H, W, 3]
 
 
 def predict_all(
@@ -86,10 +88,13 @@ def _alone(spec: InputSpec, each: Input) -> _Rendered | ImageError:
 def _render(spec: InputSpec, each: Input) -> _Rendered | ImageError:
     try:
         image = each.open(spec)
+        planned = views.plan(spec, image.width, image.height)
     except ImageError as error:
         return error
-    planned = views.plan(spec, image.width, image.height)
-    return _Rendered(image.width, image.height, spec, planned, [rendering.render(image, view) for view in planned])
+    render: Callable[[View], np.ndarray] = partial(rendering.render, image)
+    if len(planned) <= _FEW_VIEWS:
+        render = {view: render(view) for view in planned}.__getitem__
+    return _Rendered(image.width, image.height, spec, planned, render)
 
 
 def _detect(backend: Backend, group: Sequence[_Rendered], batch_size: int) -> list[Detections | ImageError]:
@@ -105,7 +110,7 @@ def _detect(backend: Backend, group: Sequence[_Rendered], batch_size: int) -> li
 def _run(backend: Backend, group: Sequence[_Rendered], batch_size: int) -> Iterator[Detections]:
     """Views of one padded shape share batches, whichever image they show."""
     planned = [view for image in group for view in image.views]
-    pixels = [array for image in group for array in image.pixels]
+    pixels = [image.pixels for image in group for _ in image.views]
     by_shape: dict[Shape, list[int]] = defaultdict(list)
     for index, view in enumerate(planned):
         by_shape[view.shape].append(index)
@@ -113,7 +118,7 @@ def _run(backend: Backend, group: Sequence[_Rendered], batch_size: int) -> Itera
     for indices in by_shape.values():
         for start in range(0, len(indices), batch_size):
             batch = indices[start : start + batch_size]
-            results = backend(np.stack([pixels[i] for i in batch]), [planned[i].size for i in batch])
+            results = backend(np.stack([pixels[i](planned[i]) for i in batch]), [planned[i].size for i in batch])
             found.update(zip(batch, results, strict=True))
     in_order = (found[index] for index in range(len(planned)))
-    return (merging.merge(image.spec, image.views, [next(in_order) for _ in image.pixels]) for image in group)
+    return (merging.merge(image.spec, image.views, [next(in_order) for _ in image.views]) for image in group)

@@ -45,7 +45,8 @@ def test_colour_modes(mode, kind):
 
 
 def test_colours_under_alpha_stay_hidden():
-    assert distance(encode(Image.new("RGBA", (4, 4), (255, 0, 0, 0))), Image.new("RGB", (4, 4), "white")) == 0
+    (image := Image.new("RGBA", (4, 4), (255, 0, 0, 0))).putpixel((3, 3), (255, 255, 255, 255))
+    assert distance(encode(image), Image.new("RGB", (4, 4), "white")) == 0
 
 
 @pytest.mark.parametrize("kind", ["GIF", "PNG", "WEBP"])
@@ -102,7 +103,8 @@ def test_a_pngs_bad_metadata_costs_nothing(metadata, place):
 
 def test_a_png_is_turned_by_its_xmp_and_keeps_its_transparent_colour():
     xmp = chunk(b"iTXt", b"XML:com.adobe.xmp\0\1\0\0\0" + zlib.compress(b'<x tiff:Orientation="6"/>'))
-    data = encode(Image.new("RGB", (4, 2), "red"), transparency=(255, 0, 0))
+    (image := Image.new("RGB", (4, 2), "red")).putpixel((0, 0), (255, 255, 255))
+    data = encode(image, transparency=(255, 0, 0))
     assert distance(data[:33] + xmp + data[33:], Image.new("RGB", (2, 4), "white")) == 0
 
 

@@ -12,7 +12,8 @@ import tifffile
 from PIL import Image
 
 from model.imaging import images, pages
-from tests.support.deep import GREY, SCENE, between, error, seen, tiff_of
+from model.imaging.inputs import Input
+from tests.support.deep import GREY, SCENE, between, error, png_of, seen, tiff_of
 from tests.support.pictures import as_stored, encode
 
 RANGES = {"u1": (0, 255), "u2": (0, 4095), "i2": (-500, 900), "u4": (0, 1e6), "f2": (0, 1), "f4": (0, 1), "f8": (5, 9)}
@@ -159,9 +160,70 @@ def test_pages_are_the_pictures_without_thumbnails_overviews_and_masks(tmp_path)
         file.write(SCENE[::2, ::2].astype("f4"), photometric="rgb", subfiletype=1)
         file.write(GREY > 0, photometric="mask", subfiletype=4)
         file.write(between(0, 255, "u1"))
-    assert pages.of_tiff(str(path)) == [1, 4]
+    first, last = Input.of(path, "").pages()
+    assert (first.page, last.page) == (1, 4)
     assert error(path.read_bytes(), SCENE) < 1
-    assert error(path.read_bytes(), GREY, page=4) < 1
+    assert np.abs(np.asarray(last.open().pixels)[..., 0] - 255 * GREY).max() < 1
+
+
+STACK = np.arange(10, 110, 10, dtype="u1").repeat(48 * 80).reshape(10, 48, 80)
+PALETTE = np.tile(np.arange(256, dtype="u2") * 257, (3, 1))
+
+
+def saved_by_pillow(mode, **options):
+    first, *others = (Image.fromarray(page).convert(mode) for page in STACK)
+    return encode(first, "TIFF", save_all=True, append_images=others, **options)
+
+
+STACKS = {
+    "tifffile": tiff_of(STACK),
+    "big-endian BigTIFF": tiff_of(STACK, bigtiff=True, byteorder=">", compression="zlib"),
+    "ImageJ": tiff_of(STACK, imagej=True),
+    "ImageJ, one directory": tiff_of(STACK, imagej=True, truncate=True),
+    "ImageJ, one directory and a palette": tiff_of(STACK, imagej=True, truncate=True, colormap=PALETTE),
+    "Pillow": saved_by_pillow("RGB"),
+    "libtiff": saved_by_pillow("P", compression="tiff_lzw"),
+}
+
+
+def levels_of_pages(data):
+    return (page.open().pixels.getpixel((79, 47))[0] for page in Input.of(data, "stack").pages())
+
+
+@pytest.mark.parametrize("kind", STACKS)
+def test_a_stack_gives_every_page(kind):
+    assert list(levels_of_pages(STACKS[kind])) == STACK[:, 0, 0].tolist()
+
+
+@pytest.mark.parametrize("kind", STACKS)
+def test_a_stack_that_is_cut_anywhere_never_passes_as_whole(kind):
+    data = STACKS[kind]
+    for end in np.linspace(20, len(data) - 400, 23, dtype=int):
+        with pytest.raises(images.ImageError, match="truncated"):
+            list(levels_of_pages(data[:end]))
+
+
+def test_a_page_is_read_without_those_before_it():
+    _, second, *_, last = Input.of(data := STACKS["Pillow"], "stack").pages()
+    start = second.content.place.directory
+    wiped = last.content._replace(data=data[:start] + bytes(200) + data[start + 200 :])
+    assert Input("stack", wiped).open().pixels.getpixel((0, 0)) == (100, 100, 100)
+
+
+def test_pages_that_form_a_circle_are_given_once():
+    data = bytearray(STACKS["tifffile"])
+    with tifffile.TiffFile(io.BytesIO(data)) as file:
+        struct.pack_into("<I", data, file.pages.next_page_offset, file.pages[3].offset)
+    assert list(levels_of_pages(data)) == STACK[:, 0, 0].tolist()
+
+
+@pytest.mark.parametrize("rule", ["range", "bits"])
+@pytest.mark.parametrize("samples", [BYTES, DEEP], ids=["8 bits", "12 bits"])
+@pytest.mark.parametrize("share", [0, 0.8])
+def test_a_fourth_band_that_is_nowhere_opaque_is_no_alpha(samples, share, rule):
+    bands = np.dstack([samples, (samples[..., 1] * share).astype(samples.dtype)])
+    assert error(tiff_of(bands), SCENE, rule=rule) < 1
+    assert error(png_of(bands) if samples is DEEP else encode(Image.fromarray(bands), "PNG"), SCENE, rule=rule) < 1
 
 
 def test_a_version_of_the_older_rule_sees_what_it_learnt_from():

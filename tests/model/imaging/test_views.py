@@ -7,7 +7,7 @@ from PIL import Image
 from model.config import InputSpec, Tiling
 from model.imaging import merging, rendering, views
 from model.imaging.detections import Detections
-from model.imaging.images import DecodedImage
+from model.imaging.images import DecodedImage, ImageTooLargeError
 
 TILED = InputSpec(tiling=Tiling(scale=0.8, overlap=96))
 sides = st.integers(1, 12_000)
@@ -63,6 +63,62 @@ def test_an_object_anywhere_comes_back_once_and_whole(x, y, side):
     plan = views.plan(TILED, 2560, 1920)
     merged = merging.merge(TILED, plan, [perfect_model(view, objects) for view in plan])
     np.testing.assert_allclose(merged.boxes, objects, atol=0.01)
+
+
+def merged_with(spec, size, in_whole, in_tiles):
+    """Each a list of (box, score). A tile finds those that lie within it."""
+    plan, results = views.plan(spec, *size), []
+    for view in plan:
+        given = in_whole if view is plan[0] else in_tiles
+        rows = np.array([(*box, score) for box, score in given], np.float32).reshape(-1, 5)
+        rows = rows[(rows[:, :2] >= view.crop[:2]).all(1) & (rows[:, 2:4] <= view.crop[2:]).all(1)]
+        results.append(Detections(view.to_network(rows[:, :4]), rows[:, 4], np.zeros(len(rows), np.int32)))
+    return merging.merge(spec, plan, results).boxes.round().tolist()
+
+
+@pytest.mark.parametrize("score", [0.75, 0.95])
+def test_legs_that_a_tile_takes_for_a_person_are_that_person(score):
+    person, legs, passer_by = [100, 100, 260, 740], [110, 520, 250, 735], [240, 520, 340, 735]
+    assert merged_with(TILED, (1000, 750), [(person, 0.9)], [(legs, score), (passer_by, 0.7)]) == [person, passer_by]
+
+
+def test_a_doubtful_box_around_a_group_does_not_replace_its_members():
+    group, member = [100, 100, 260, 740], [110, 520, 250, 735]
+    assert merged_with(TILED, (1000, 750), [(group, 0.3)], [(member, 0.9)]) == [member, group]
+
+
+def test_a_child_before_an_adult_counts_if_one_tile_shows_both():
+    adult, child = [100, 20, 260, 400], [120, 200, 200, 390]
+    assert merged_with(TILED, (1000, 750), [(adult, 0.9)], [(adult, 0.85), (child, 0.8)]) == [adult, child]
+
+
+@pytest.mark.parametrize("size", [(3840, 300), (5120, 1440), (1080, 9000)])
+def test_a_long_picture_is_searched_along_its_length(size):
+    spec = InputSpec()
+    whole, *tiles = views.plan(spec, *size)
+    assert {(min(tile.size), max(tile.size)) for tile in tiles} == {(288, 512)}
+    assert views.decoding_scale(spec, *size) == pytest.approx(288 / min(size))
+    for start in np.linspace(0, max(size) - min(size) / 2, 40):
+        corner = np.array([start, 10] if size[0] > size[1] else [10, start])
+        objects = np.concatenate([corner, corner + min(size) / 2])[None]
+        results = [perfect_model(whole, objects[:0]), *(perfect_model(tile, objects) for tile in tiles)]
+        np.testing.assert_allclose(merging.merge(spec, [whole, *tiles], results).boxes, objects, atol=0.01)
+
+
+def test_ordinary_screens_small_banners_and_converted_models_keep_one_view():
+    assert [len(views.plan(InputSpec(), *size)) for size in [(1920, 1080), (3440, 1440), (728, 90)]] == [1, 1, 1]
+    assert len(views.plan(InputSpec(800, 1333, "tight", resampling="torchvision"), 3840, 300)) == 1
+
+
+@given(st.integers(1, 10**8), st.integers(1, 2000), st.sampled_from([64, 512, 2048]))
+def test_no_length_gives_more_than_32_tiles(length, breadth, image_size):
+    assert len(views.plan(InputSpec().with_long_side(image_size), length, breadth)) <= 33
+
+
+def test_tiles_that_would_be_all_padding_are_refused():
+    with pytest.raises(ImageTooLargeError, match="too thin"):
+        views.plan(TILED, 100_000_000, 1)
+    assert len(views.plan(TILED, 400_000, 300)) > 700
 
 
 def test_an_impossible_spec_is_refused():
