@@ -18,7 +18,7 @@ from model.imaging.images import NO_MEMORY, ImageError
 from model.imaging.inputs import Input
 from model.inference import sizes
 from model.inference.backend import BackendChoice, DeviceChoice, PrecisionChoice
-from model.inference.filtering import Filter, checked_filter
+from model.inference.filtering import Filter, checked_filter, parse_threshold
 from model.inference.loading import load
 from model.inference.prediction import Prediction
 from model.store.locate import locate
@@ -51,7 +51,13 @@ def parse(words: Sequence[str] | None = None) -> argparse.Namespace:
     )
     add("--model", metavar="STORE|VERSION_DIR", help="or `default` (default: ./model-store, or else the default model)")
     add("--name", help="one of the store's named models")
-    add("--threshold", type=float, metavar="X", help="the lowest score to keep (default: the recommended one)")
+    add(
+        "--threshold",
+        action="append",
+        default=[],
+        metavar="X|CLASS=X",
+        help="the lowest score to keep, for every class or for one; repeat it (default: the recommended ones)",
+    )
     add("--labels", action="append", default=[], metavar="A,B", help="only these classes")
     add("--max-detections", type=int, metavar="N", help="for each image (default: all)")
     add(
@@ -95,7 +101,7 @@ def parse(words: Sequence[str] | None = None) -> argparse.Namespace:
 
 def predict(arguments: argparse.Namespace) -> int:
     # All that can be refused is, before the model loads and before anything is written.
-    wanted = checked_filter(arguments.threshold, arguments.max_detections, arguments.labels)
+    wanted = checked_filter(parse_threshold(arguments.threshold), arguments.max_detections, arguments.labels)
     if arguments.image_size is not None:
         sizes.checked_size(arguments.image_size)
     regions = Regions.of(from_flags("--line", arguments.line), from_flags("--zone", arguments.zone))
@@ -123,7 +129,7 @@ def _run(arguments: argparse.Namespace, source: sources.Source, wanted: Filter, 
     out = Destination(arguments.out, source.files, entries, arguments.overwrite) if arguments.out else None
     folder, stored = locate(arguments.model, arguments.name)
     manifest = sizes.resized(stored, arguments.image_size, arguments.tile)
-    wanted.classes(manifest)
+    wanted.check(manifest)
     loaded = load(folder, stored, arguments.backend, arguments.precision, arguments.device, manifest.config.input)
     tally.remark(f"Model: {folder} ({loaded.name}, {loaded.precision}, {loaded.gpu or 'CPU'})")
 
@@ -174,7 +180,9 @@ def _write_all(
 def main() -> int:
     arguments = parse()
     runtime.prepare()
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that the writers finish their files
+    for number in (signal.SIGTERM, getattr(signal, "SIGHUP", None)):  # so that the writers finish their files
+        if number and signal.getsignal(number) != signal.SIG_IGN:  # as nohup leaves it
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
         return predict(arguments)
     except (

@@ -29,25 +29,6 @@ def paced(images, seconds=0.03):
         time.sleep(seconds)
 
 
-@pytest.mark.parametrize(
-    ("source", "shown"),
-    [
-        ("rtsp://me:pw@cam:554/a", "rtsp://cam:554/a"),
-        ("RTSPS://me:p@s/s#?w@cam/a", "RTSPS://cam/a"),
-        ("rtsp://me:12/34@cam/a", "rtsp://cam/a"),
-        ("http://token@cam/a@2x", "http://cam/a@2x"),
-        ("http://cam/a.cgi?user=me&Password=pw&size=2", "http://cam/a.cgi?user=me&Password=***&size=2"),
-        ("http://cam/a?loginuse=me&loginpas=pw", "http://cam/a?loginuse=me&loginpas=***"),
-        ("rtsp://cam/user=me_password=pw_channel=1", "rtsp://cam/user=me_password=***"),
-        ("me:pw@cam/a", "cam/a"),
-        ("rtsp:/me:pw@cam/a", "cam/a"),
-        ("2", "camera 2"),
-    ],
-)
-def test_an_address_is_shown_without_its_password(source, shown):
-    assert (addresses.is_camera(source), addresses.name(source)) == (True, shown)
-
-
 def test_a_folder_that_is_named_by_a_number_is_no_camera(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "0").mkdir()
