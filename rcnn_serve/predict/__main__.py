@@ -80,7 +80,7 @@ def parse(words: Sequence[str] | None = None) -> argparse.Namespace:
     add("--fps", type=float, metavar="X", help=f"the rate of images that are tracked (default: {sources.DEFAULT_FPS})")
     add("--format", choices=WRITERS, default="json", help="json and csv are printed; the rest need --out")
     add("--out", type=Path, metavar="DIR", help="where to write; nothing in it is replaced")
-    add("--overwrite", action="store_true", help="replace an earlier run's files in DIR, unless they have been changed")
+    add("--overwrite", action="store_true", help="replace what earlier runs wrote in DIR, unless it has been changed")
     add("--draw", action="store_true", help="also write each image and video with its boxes, into DIR/drawn")
     add("--crops", action="store_true", help="also write each box's pixels, into DIR/crops/CLASS")
     add("--quiet", action="store_true", help="show only problems and totals; with --out, print no results")
@@ -134,7 +134,13 @@ def _run(arguments: argparse.Namespace, source: sources.Source, wanted: Filter, 
     tally.remark(f"Model: {folder} ({loaded.name}, {loaded.precision}, {loaded.gpu or 'CPU'})")
 
     began = time.monotonic()
-    run = Run(manifest.classes, arguments.track, source.is_live, prints=not (out and arguments.quiet))
+    run = Run(
+        manifest.classes,
+        arguments.track,
+        source.is_live,
+        prints=not (out and arguments.quiet),
+        wanted=wanted.classes(manifest),
+    )
     found = results(loaded, manifest, source, wanted, regions if arguments.track else None)
     try:
         with ExitStack() as stack:

@@ -17,7 +17,7 @@ from PIL import Image
 from model import extras
 from model.errors import UserError
 from model.imaging import images, pages, search
-from model.imaging.inputs import ImageLike, Input, read_file
+from model.imaging.inputs import ImageLike, Input
 from model.imaging.search import Note, Skip
 from rcnn_serve.video import addresses
 from rcnn_serve.video.frame import Moment, VideoError
@@ -199,12 +199,7 @@ def _pages(path: str, skip: Skip, note: Note) -> Iterator[Input]:
         note(f"Left out: all but the first frame of the animation {path}.")
     if bands := pages.band_note(path):
         note(f"{path} {bands}")
-    if len(numbers := pages.of_tiff(path)) < 2:
-        yield Input(path, Path(path))
-        return
     try:
-        content = read_file(Path(path))
+        yield from Input(path, Path(path)).pages()
     except (images.ImageError, MemoryError) as error:
         skip(f"{path} {str(error) or images.NO_MEMORY}")
-    else:
-        yield from (Input(path, content, page=number) for number in numbers)
