@@ -12,8 +12,8 @@ from PIL import Image
 _TICK = Fraction(1, 90_000)
 _BT601 = 6  # the colour matrix that RGB is converted with; untold, players guess another for large frames
 # Each second goes to the disk as a fragment that plays without the rest. Closing makes an ordinary MP4 of them.
-_CONTAINER = {"movflags": "hybrid_fragmented", "frag_duration": "1000000", "flush_packets": "1"}
-_ENCODER = {"preset": "veryfast", "bf": "0"}  # in fragments, B-frames would shift every frame's time
+# Without delay_moov, B-frames would shift every frame's time.
+_CONTAINER = {"movflags": "hybrid_fragmented+delay_moov", "frag_duration": "1000000", "flush_packets": "1"}
 
 
 class VideoFile:
@@ -22,7 +22,7 @@ class VideoFile:
     def __init__(self, path: Path, size: tuple[int, int], rate: Fraction) -> None:
         self._path = path
         self._container = av.open(str(path.absolute()), "w", options=_CONTAINER)
-        self._stream = self._container.add_stream("libx264", rate.limit_denominator(1001), _ENCODER)
+        self._stream = self._container.add_stream("libx264", rate.limit_denominator(1001), {"preset": "veryfast"})
         codec = self._stream.codec_context
         codec.width, codec.height = (side + side % 2 for side in size)  # yuv420p needs even sides
         codec.pix_fmt, codec.time_base, codec.colorspace = "yuv420p", _TICK, _BT601
