@@ -1,6 +1,9 @@
 import io
 import itertools
 import json
+import multiprocessing
+import pickle
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +17,7 @@ from model.inference.streaming import predict_all
 from model.store.manifest import verify
 from rcnn_serve import Predictor, UserError
 from tests.support.pictures import PNG, RED_BOX, as_stored, encode, picture
+from tests.support.spotter import variant
 
 THREE = picture(red=(0, 0, 10, 10), green=(20, 20, 40, 40), blue=(50, 50, 80, 80))
 
@@ -64,10 +68,12 @@ def test_a_drawing_shows_the_image_as_it_was_when_detected(predictor):
         (np.zeros((3, 96, 128), np.uint8), {}, r"uint8 \[3, 96, 128\]"),
         (np.zeros((96, 128, 3)), {}, "float64"),
         (np.zeros((0, 128, 3), np.uint8), {}, "no pixels"),
+        (None, {}, "image is None"),
+        (Image.open(io.BytesIO(PNG[:-60])), {}, "image is truncated"),
         (PNG, {"threshold": 50}, "from 0 to 1"),
         (PNG, {"labels": ["cat"]}, "no class 'cat'"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_bad_input_is_named(predictor, image, options, message):
     with pytest.raises(UserError, match=message):
@@ -114,3 +120,81 @@ def test_a_class_may_be_chosen_by_its_position(predictor):
     for wrong in ([3], [-1], [None], [0.5], True):
         with pytest.raises(UserError, match="no class name, and no position from 0 to 2"):
             predictor(THREE, labels=wrong)
+
+
+def test_a_dict_sets_the_threshold_of_each_class(predictor):
+    assert predictor(THREE, {"red": 0.95, "Blue": 0}).labels == ["green", "blue"]
+    assert predictor(THREE, {"green": 0, None: 1}).labels == ["green"]
+    assert [result.labels for result in predictor.stream([THREE], {"red": 0.95})] == [["green"]]
+    with pytest.raises(UserError, match="no class 'cat'"):
+        predictor.stream([], {"cat": 0.5})
+
+
+@pytest.mark.parametrize("labels", [[], (), set(), np.array([], int), ""])
+def test_no_labels_keep_no_class(predictor, labels):
+    assert len(predictor(THREE, labels=labels)) == 0
+    assert [len(result) for result in predictor.stream([THREE] * 4, labels=labels, track=True)] == [0] * 4
+
+
+def test_in_asks_for_a_class_and_a_loop_gives_each_detection(predictor):
+    result = predictor(THREE)
+    assert [name in result for name in ("red", "Green", "blue", "cat")] == [True, True, False, False]
+    assert [found.labels for found in result] == [["red"], ["green"]]
+    with pytest.raises(UserError, match="takes a class name, not 0"):
+        _ = 0 in result
+
+
+def test_a_tiff_of_several_pages_is_refused_where_one_result_would_stand_for_it(predictor, tmp_path):
+    picture().save(path := tmp_path / "a.tif", save_all=True, append_images=[THREE])
+    for image in (path, [str(path)], path.read_bytes()):
+        with pytest.raises(UserError, match=r"has 2 pages.*Predictor\.stream"):
+            predictor(image)
+    assert [len(result) for result in predictor.stream(path)] == [1, 2]
+    with Image.open(path) as pages:
+        pages.seek(1)
+        assert len(predictor(pages)) == 2
+
+
+def test_a_pool_of_processes_gives_what_the_predictor_does(predictor, tmp_path):
+    THREE.save(tmp_path / "a.png")
+    images = [tmp_path / "a.png", PNG, THREE]
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        results = pool.map(predictor, images)
+    assert [result.to_dict() for result in results] == [predictor(image).to_dict() for image in images]
+    assert results[0].draw() == predictor(THREE).draw()
+
+
+def test_a_pickled_predictor_keeps_its_options_and_never_answers_with_another_model(spotter, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(spotter, "model")
+    small, plain = Predictor("model", image_size=64), pickle.dumps(Predictor("model"))
+    monkeypatch.chdir(spotter)
+    assert pickle.loads(pickle.dumps(small))(THREE).to_dict() == small(THREE).to_dict()
+    shutil.rmtree(tmp_path / "model")
+    variant(spotter, tmp_path / "model", classes=["a", "b", "c"])
+    copy = pickle.loads(plain)
+    with pytest.raises(UserError, match="no longer holds the model"):
+        copy(THREE)
+
+
+def test_a_grey_array_may_have_one_channel(predictor):
+    grey = np.asarray(picture().convert("L"))
+    assert predictor(grey[..., None]).draw() == predictor(grey).draw()
+
+
+def test_a_stream_of_nothing_is_refused(predictor):
+    with pytest.raises(UserError, match="source is NoneType"):
+        predictor.stream(None)
+
+
+def test_a_result_never_shows_another_picture_than_its_own(predictor, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    picture().save("a.bmp")
+    results = [predictor("a.bmp"), next(predictor.stream("a.bmp"))]
+    monkeypatch.chdir(tmp_path.parent)
+    assert results[0].crops()[0].getpixel((5, 5)) == (255, 0, 0)
+    THREE.save(tmp_path / "a.bmp")
+    for use in (use for result in results for use in (result.draw, result["red"].crops)):
+        monkeypatch.chdir(tmp_path)
+        with pytest.raises(UserError, match=r"^a\.bmp has changed since it was searched"):
+            use()

@@ -1,5 +1,6 @@
 """What the writers of whole datasets share: each image is saved beside its labels."""
 
+import io
 import json
 import re
 from abc import abstractmethod
@@ -10,9 +11,9 @@ from typing import NamedTuple
 from PIL import ExifTags, Image
 
 from model.imaging.detections import LabelledBox
-from model.imaging.inputs import Input, read_file
+from model.imaging.inputs import Input
 from model.imaging.saving import encoded
-from model.inference.prediction import Prediction
+from model.inference.prediction import Prediction, naming
 from rcnn_serve.predict.destination import Destination
 from rcnn_serve.predict.writers.base import Run, Writer
 
@@ -46,7 +47,8 @@ class DatasetWriter(Writer):
     def write(self, source: Input, prediction: Prediction) -> None:
         boxes = [LabelledBox(d["label"], d["score"], **d["box"]) for d in prediction.to_dict()["detections"]]
         boxes = [box for box in boxes if box.xmax > box.xmin and box.ymax > box.ymin]
-        suffix, content = _as_file(source)
+        with naming(source):
+            suffix, content = _as_file(source)
         file = self.out.save(f"{self.image_folder()}/{self.out.image_stem(source)}{suffix}", content)
         self.write_labels(Labelled(file, prediction.width, prediction.height, boxes))
         self.count += 1
@@ -65,16 +67,16 @@ def json_items(items: Sequence[object], before: int) -> bytes:
 def _as_file(source: Input) -> tuple[str, bytes]:
     """An upright JPEG or PNG is copied. The rest become one: tools differ on EXIF rotation, and browsers lack HEIC."""
     suffix = Path(source.name).suffix.lower()
-    if isinstance(source.content, Path) and (suffixes := _suffixes_of_a_copy(source.content)):
-        return suffix if suffix in suffixes else suffixes[0], read_file(source.content)
+    if isinstance(source.content, Path) and (suffixes := _suffixes_of_a_copy(content := source.read())):
+        return suffix if suffix in suffixes else suffixes[0], content
     picture = source.open()
     return encoded(picture.pixels, 95, picture.is_lossless)
 
 
-def _suffixes_of_a_copy(path: Path) -> tuple[str, ...]:
+def _suffixes_of_a_copy(content: bytes) -> tuple[str, ...]:
     """Those that suit the file's content, or none if other tools might not show it as we do."""
     try:
-        with Image.open(path, formats=("JPEG", "PNG")) as image:
+        with Image.open(io.BytesIO(content), formats=("JPEG", "PNG")) as image:
             if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
                 return ()
             return (".png",) if image.format == "PNG" else (".jpg", ".jpeg")

@@ -143,3 +143,9 @@ def test_a_killed_run_leaves_valid_files_that_overwrite_does_not_take_for_unchan
     with pytest.raises(UserError, match="may have been changed, since its run did not finish it"):
         run("a.png", "--format", "coco", "--out", "out", "--overwrite")
     assert contents() == before
+
+
+def test_closing_the_terminal_finishes_every_file(spotter, run):
+    assert signalled(signal.SIGHUP, spotter, "--format", "coco", "--draw") == 128 + signal.SIGHUP
+    assert len(COCO("out/annotations/instances_default.json").imgs) == len(run("out/drawn/a.mp4").lines) == 35
+    assert run("a.png", "--out", "out", "--overwrite").status == 0

@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import io
 import json
@@ -12,7 +13,9 @@ from PIL import Image, ImageOps
 from pycocotools.coco import COCO
 
 from model.imaging import images
+from rcnn_serve.predict.destination import Destination
 from rcnn_serve.predict.tally import Tally
+from tests.support.clips import mjpeg_camera, walk
 from tests.support.command import rcnn_serve
 from tests.support.datasets import put
 from tests.support.pictures import PNG, RED_BOX, as_stored, encode, picture
@@ -37,6 +40,10 @@ def photos(tmp_path, spotter):
     for name, content in files.items():
         put(tmp_path / "in" / name, content)
     return "in", "--threshold", 0.1, "--model", variant(spotter, tmp_path / "odd", classes=CLASSES)
+
+
+def interrupt(*_):
+    raise KeyboardInterrupt
 
 
 def by_width(lines):
@@ -166,11 +173,44 @@ def test_csv_keeps_names_as_text_and_lists_an_image_without_boxes(run, spotter, 
 
 
 def test_after_ctrl_c_the_dataset_holds_what_was_done(run, photos, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
     monkeypatch.setattr(Tally, "add", interrupt)
     with pytest.raises(KeyboardInterrupt):
         run(*photos, "--format", "coco", "--out", "out")
     coco = COCO("out/annotations/instances_default.json")
     assert (len(coco.imgs), len(coco.anns)) == (1, 3)
+
+
+def test_a_dataset_offers_only_the_wanted_classes_under_the_models_numbers(run):
+    put(Path("a.png"), encode(picture(green=RED_BOX)))
+    for kind in ("label-studio", "voc", "coco"):
+        run("a.png", "--labels", "green", "--format", kind, "--out", kind)
+    assert [label.get("value") for label in ElementTree.parse("label-studio/labeling-config.xml").iter("Label")] == [
+        "green"
+    ]
+    assert Path("voc/labelmap.txt").read_text() == "green:::\n"
+    coco = COCO("coco/annotations/instances_default.json")
+    assert ({n: c["name"] for n, c in coco.cats.items()}, coco.anns[1]["category_id"]) == ({2: "green"}, 2)
+
+
+def test_an_image_that_is_replaced_after_its_detection_is_not_copied_beside_those_labels(run, monkeypatch):
+    put(Path("a.png"), PNG)
+    one_image = Destination.one_image
+
+    def replacing(out):
+        put(Path("a.png"), encode(picture(green=RED_BOX)))
+        return one_image(out)
+
+    monkeypatch.setattr(Destination, "one_image", replacing)
+    done = run("a.png", "--format", "yolo", "--out", "out")
+    assert (done.status, list(Path("out").rglob("a.*"))) == (1, [])
+    assert "a.png has changed since it was searched" in done.err
+
+
+def test_a_secret_in_an_address_is_in_no_line_and_no_file_name(run, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with mjpeg_camera(walk([50] * 60)) as host, contextlib.suppress(KeyboardInterrupt):
+        monkeypatch.setattr(Tally, "add", interrupt)
+        run(f"http://{host}/video?password=ab@SECRET&sid=SECRET", "--draw", "--out", "out")
+    (line,) = Path("out/predictions.jsonl").read_text().splitlines()
+    assert json.loads(line)["name"] == f"http://{host}/video?password=***&sid=***"
+    assert [path.name for path in Path("out/drawn").iterdir()] == [f"{host.replace(':', '_')}_video.mp4"]
