@@ -4,7 +4,7 @@ import importlib.util
 
 from model.errors import UserError
 
-_TENSORFLOW = ["pooch", "tensorflow", "tf2onnx"]
+_TENSORFLOW = ["pooch", "tensorflow"]
 _MODULES = {
     "tensorflow": _TENSORFLOW,
     "train": [

@@ -43,7 +43,7 @@ def test_corrected_captures_train_the_next_live_version(spotter, tmp_path):
             corrected = labels | {"imagePath": image.name, "shapes": [shape | {"label": "brick"}]}
             file.rename(image.with_suffix(".json")).write_text(json.dumps(corrected))
         (data / "UNREVIEWED").unlink()
-        assert "lacks classes of the live version 1: red" in run(status=3, WITH_ONNX=1).output
+        assert "lacks classes of the live version 1: red" in run(status=3).output
         assert "Published version 2" in rcnn_serve("store", "add", "run/export", "--force", cwd=tmp_path).stdout
 
         assert rcnn_serve("store", "shadow", "2", "--share", "1", cwd=tmp_path).returncode == 0

@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
-from model import bundled, extras, labels, runtime
+from model import bundled, extras, runtime
 from model.errors import UserError, run_command
 from model.imaging import views
 from model.store import weights
-from model.store.manifest import ONNX_FILES, Int8, verify
+from model.store.manifest import FORMAT, ONNX_FILES, Int8, verify
 from training.datasets.arguments import add_data_arguments, dataset_from
 
 
@@ -20,29 +20,23 @@ def main() -> None:
     extras.require("train")
     runtime.prepare()
     manifest = verify(arguments.version)
-    if not arguments.data and ONNX_FILES["float32"] in manifest.files:
-        raise UserError(
-            "It has an ONNX graph already. For an int8 one, give labelled images to score it on: --data DIR."
-        )
-    state, spec, classes = weights.read(arguments.version, manifest), manifest.config.input, manifest.classes
+    if not arguments.data and manifest.format == FORMAT and ONNX_FILES["float32"] in manifest.files:
+        raise UserError("It has an ONNX graph already. For an int8 one, give images to calibrate it on: --data DIR.")
+    if not arguments.data and ONNX_FILES["int8"] in manifest.files:
+        raise UserError("The copy would be slower without int8. Give images to calibrate that on: --data DIR.")
+    state, config = weights.read(arguments.version, manifest), manifest.config
     dataset = dataset_from(arguments) if arguments.data else None
-    if dataset and all(index is None for index in labels.match(dataset.classes, classes)):
-        raise UserError("The model knows none of the classes of --data, so that cannot score it.")
 
     from model.export.version import start_draft
     from training.console import say
-    from training.evaluation import int8_trial, stored_version
+    from training.evaluation import int8_trial
 
-    example = views.decode_for(spec, bundled.PHOTO.read_bytes())  # an older version's own may be the user's photo
-    draft = start_draft(state, manifest.config, len(classes), example, arguments.out, warn=say)
-    if (exact := draft.float32()) is None:
-        raise UserError("A copy without an ONNX graph would be no faster.")
+    example = views.decode_for(config.input, bundled.PHOTO.read_bytes())  # an older version's may be the user's photo
+    draft = start_draft(state, config, len(manifest.classes), example, arguments.out)
     if dataset:
-        samples = dataset.splits.get("val") or next(iter(dataset.splits.values()))
-        results = stored_version.predict(exact, spec, classes, dataset, samples, "Scoring in float32")
-        record, _ = int8_trial.on_labels(draft, spec, classes, dataset, samples, results)
+        record = int8_trial.add_int8(draft, dataset)
     else:
-        record = Int8(verdict="int8 is left out: `store optimize` had no labelled images (--data) to score it on.")
+        record = Int8(verdict="int8 is left out: `store optimize` had no images (--data) to calibrate it on.")
         say(record.verdict)
     draft.seal(manifest, record)
 

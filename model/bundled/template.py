@@ -1,6 +1,6 @@
 """The default model's files with the weights taken out, so that it can be built without TensorFlow.
 
-The archive holds a version in float32. Its variables are zeros, and its ONNX graph names each weight that it lacks.
+The archive holds a version in float32 whose variables are zeros. Its ONNX graph reads those variables too.
 """
 
 import zipfile
@@ -11,28 +11,18 @@ import numpy as np
 import onnx
 
 from model.errors import UserError
-from model.export import kernels
 from model.export.draft import Draft
 from model.files import sha256
 from model.store.manifest import MANIFEST, ONNX_FILES, VARIABLES, Manifest, read_manifest
 
-_GRAPH = ONNX_FILES["float32"]
-
 
 def pack(version: Path, archive: Path) -> None:
     manifest, variables = read_manifest(version), bytearray((version / VARIABLES).read_bytes())
-    spans = {name: slice(t.offset, t.offset + t.length) for name, t in manifest.tensors.items()}
-    names = {bytes(variables[span]): name for name, span in spans.items()}
-    graph = kernels.unlink(onnx.load(version / _GRAPH, load_external_data=False))
-    for tensor in graph.graph.initializer:
-        if name := names.get(tensor.raw_data):
-            tensor.doc_string, tensor.raw_data = name, b""
-    for span in spans.values():
-        variables[span] = bytes(span.stop - span.start)
-    emptied = {VARIABLES: bytes(variables), _GRAPH: graph.SerializeToString()}
+    for stored in manifest.tensors.values():
+        variables[stored.offset : stored.offset + stored.length] = bytes(stored.length)
     with zipfile.ZipFile(archive, "w") as file:
         for name in (MANIFEST, *manifest.files):
-            content = emptied.get(name) or (version / name).read_bytes()
+            content = variables if name == VARIABLES else (version / name).read_bytes()
             file.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 9)
 
 
@@ -54,14 +44,8 @@ def fill(folder: Path, manifest: Manifest, state: Mapping[str, np.ndarray]) -> D
             file.write(state[name].tobytes())
     if sha256(folder / VARIABLES) != manifest.files[VARIABLES]:
         raise UserError("The default model's weights are not those that its template was made for.")
-    graph = onnx.load(folder / _GRAPH)
-    for tensor in graph.graph.initializer:
-        if tensor.doc_string:
-            tensor.raw_data = state[tensor.doc_string].tobytes()
-            tensor.ClearField("doc_string")
-    draft = Draft(folder, manifest.config.input, state, manifest.tensors, manifest.self_test)
-    draft.add_graph(_GRAPH, lambda: graph)
-    return draft
+    graph = onnx.load(folder / ONNX_FILES["float32"], load_external_data=False)
+    return Draft(folder, manifest.config.input, state, manifest.tensors, graph, manifest.self_test)
 
 
 def _folded(state: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -1,20 +1,22 @@
 """Which tensors of a graph become int8, and the values that they take on typical images."""
 
+import copy
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import onnx
 import safetensors.numpy
-from onnx import helper, numpy_helper
 
+from model import runtime
 from model.config import Shape
 from model.export import kernels
-from model.inference.backend import INPUTS
-from model.inference.onnx import open_session
+from model.export.builder import Builder, prune
+from model.inference.onnx import as_inputs
 
 Feed = tuple[np.ndarray, list[Shape]]  # padded pixels [B, H, W, 3], and the sizes before padding
 
@@ -75,21 +77,26 @@ class Sites:
 
 def measure(graph: onnx.ModelProto, state: Mapping[str, np.ndarray], feeds: Iterable[Feed]) -> Calibration:
     """Each figure is the mean of the feeds' own, so that one outlier does not stretch a range."""
-    probe, sites = kernels.embed(graph, state), Sites(graph.graph)
-    tensors = [*sites.results, *sites.operands]
+    probe, sites = copy.deepcopy(graph), Sites(graph.graph)
+    add, tensors = Builder(probe.graph), [*sites.results, *sites.operands]
+    rectified = {node.output[0] for node in graph.graph.node if node.op_type == "Relu"}
     del probe.graph.output[:]
-    for name, axes in {"rows": [0], "cells": [0, 2, 3]}.items():
-        probe.graph.initializer.append(numpy_helper.from_array(np.array(axes), name))
     for name in tensors:
-        for op, *more in (["ReduceMin"], ["ReduceMax"], ["ReduceMean", "rows" if name in sites.matrices else "cells"]):
-            probe.graph.node.append(helper.make_node(op, [name, *more], [f"{name}/{op}"], keepdims=0))
-            probe.graph.output.append(helper.make_tensor_value_info(f"{name}/{op}", onnx.TensorProto.FLOAT, None))
-    session = open_session(probe.SerializeToString())
-    runs = [session.run(None, {INPUTS[0]: pixels, INPUTS[1]: np.array(sizes, np.int32)}) for pixels, sizes in feeds]
-    means = [np.mean(values, 0) for values in zip(*runs, strict=True)]
+        # ONNX Runtime pools a map in the layout of its convolutions. For a reduction it would copy the map first.
+        is_map = name not in sites.matrices
+        highs = add("GlobalMaxPool", name) if is_map else name
+        means = add("GlobalAveragePool", name) if is_map else name
+        lows = add("Min", highs, np.float32(0)) if name in rectified else name
+        figures = add("ReduceMin", lows, keepdims=0), add("ReduceMax", highs, keepdims=0), add("ReduceMean", means, [0])
+        probe.graph.output.extend(onnx.ValueInfoProto(name=figure) for figure in figures)
+    prune(probe.graph)
+    session = kernels.session(probe, state)
+    with ThreadPoolExecutor(runtime.usable_cores()) as pool:
+        runs = list(pool.map(lambda feed: session.run(None, as_inputs(*feed)), feeds))
+    averages = [np.mean(values, 0).squeeze() for values in zip(*runs, strict=True)]
     by_label = defaultdict(list)  # a layer that runs on several maps has a tensor for each
     for n, name in enumerate(tensors):
-        by_label[sites.label(name)].append(means[3 * n : 3 * n + 3])
+        by_label[sites.label(name)].append(averages[3 * n : 3 * n + 3])
     return {
         label: Statistics(float(min(lows)), float(max(highs)), np.mean(channel_means, 0))
         for label, uses in by_label.items()

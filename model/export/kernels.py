@@ -1,49 +1,44 @@
-"""Supplying a converted graph with its kernels, which it takes as inputs until then."""
+"""Supplying a converted graph with its weights, which it only names until then."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+import onnxruntime
 
-from model.store.manifest import StoredTensor
+from model.inference.onnx import open_session
+from model.store.manifest import VARIABLES, StoredTensor
 
 
 def embed(graph: onnx.ModelProto, state: Mapping[str, np.ndarray]) -> onnx.ModelProto:
-    """A copy that holds its kernels."""
-    return _supplied(graph, [numpy_helper.from_array(state[name], name) for name in wanted(graph)])
+    """A copy that holds its weights."""
+    result = copy.deepcopy(graph)
+    for tensor in _emptied(result, state):
+        tensor.raw_data = state[tensor.name].tobytes()
+    return result
 
 
-def link(graph: onnx.ModelProto, file: str, index: Mapping[str, StoredTensor]) -> onnx.ModelProto:
-    """A copy that reads its kernels from `file`, a path relative to its own."""
-    tensors = []
-    for name in wanted(graph):
-        stored = index[name]
-        tensor = onnx.TensorProto(name=name, data_type=onnx.TensorProto.FLOAT, dims=stored.shape)
-        tensor.data_location = onnx.TensorProto.EXTERNAL
-        for key, value in {"location": file, "offset": stored.offset, "length": stored.length}.items():
+def link(graph: onnx.ModelProto, index: Mapping[str, StoredTensor]) -> onnx.ModelProto:
+    """A copy that reads its weights from the variables of the SavedModel beside it."""
+    result = copy.deepcopy(graph)
+    for tensor in _emptied(result, index):
+        tensor.data_location, stored = onnx.TensorProto.EXTERNAL, index[tensor.name]
+        for key, value in {"location": VARIABLES, "offset": stored.offset, "length": stored.length}.items():
             tensor.external_data.add(key=key, value=str(value))
-        tensors.append(tensor)
-    return _supplied(graph, tensors)
-
-
-def unlink(graph: onnx.ModelProto) -> onnx.ModelProto:
-    """A copy of a linked graph that takes its kernels as inputs again."""
-    result = copy.deepcopy(graph)
-    for tensor in [t for t in result.graph.initializer if t.data_location == onnx.TensorProto.EXTERNAL]:
-        result.graph.input.append(helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
-        result.graph.initializer.remove(tensor)
     return result
 
 
-def wanted(graph: onnx.ModelProto) -> list[str]:
-    return [value.name for value in graph.graph.input if value.name.endswith(".kernel")]
+def session(graph: onnx.ModelProto, state: Mapping[str, np.ndarray]) -> onnxruntime.InferenceSession:
+    """On one thread: an image for each core is faster than all cores on one image."""
+    read = {tensor.name: state[tensor.name] for tensor in graph.graph.initializer if tensor.name in state}
+    index = {name: StoredTensor(offset=0, shape=value.shape) for name, value in read.items()}
+    return open_session(link(graph, index).SerializeToString(), threads=1, weights=read)
 
 
-def _supplied(graph: onnx.ModelProto, tensors: list[onnx.TensorProto]) -> onnx.ModelProto:
-    result = copy.deepcopy(graph)
-    del result.graph.input[:]
-    result.graph.input.extend(value for value in graph.graph.input if not value.name.endswith(".kernel"))
-    result.graph.initializer.extend(tensors)
-    return result
+def _emptied(graph: onnx.ModelProto, names: Mapping[str, object]) -> Iterator[onnx.TensorProto]:
+    for tensor in graph.graph.initializer:
+        if tensor.name in names:
+            tensor.ClearField("data_location")
+            tensor.ClearField("external_data")
+            yield tensor

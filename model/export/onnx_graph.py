@@ -1,116 +1,79 @@
-"""A traced TensorFlow function as an ONNX graph, whose kernels are supplied afterwards.
+"""A traced TensorFlow function as an ONNX graph, whose weights `model.export.kernels` supplies afterwards."""
 
-tf2onnx copies a graph's constants at every step, which takes most of a minute for a ResNet-50. So it is shown the
-kernels as inputs. That also lets them be read from a file that holds them already.
-"""
-
-import copy
-import logging
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 
 import onnx
 import tensorflow as tf
-import tf2onnx
-from onnx import helper, numpy_helper
+from onnx import helper
+from tensorflow.python.framework.function_def_to_graph import function_def_to_graph
 
-from model.export import tf2onnx_fixes  # noqa: F401
+from model.errors import UserError
+from model.export import attention
+from model.export.builder import prune
+from model.export.operators import Translator
 
 OPSET = 18
-_TO_FIRST, _TO_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
-# tf2onnx would run twelve, four times over. The rest find nothing here that ONNX Runtime does not find as it loads.
-_OPTIMIZERS = ("MergeDuplicatedNodesOptimizer", "TransposeOptimizer", "ConstFoldOptimizer", "IdentityOptimizer")
 
 
 def convert(function: tf.types.experimental.ConcreteFunction, variables: Mapping[str, tf.Variable]) -> onnx.ModelProto:
-    """The function takes and returns named tensors. Each kernel that it reads becomes an input, under its own name."""
-    definition = function.graph.as_graph_def()
+    """The function takes and returns named tensors. Each variable that it reads keeps its name and has no values."""
+    opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(attention.DOMAIN, 1)]
+    model = helper.make_model(onnx.GraphProto(name="rcnn-serve"), opset_imports=opsets, ir_version=8)
+    graph, add = model.graph, Translator(model.graph)
     by_handle = {id(variable.handle): name for name, variable in variables.items()}
-    weights = {inner.op.name: by_handle[id(outer)] for outer, inner in function.graph.captures}
-    for node in definition.node:
-        node.input[:] = [name for name in node.input if not name.startswith("^")]
-        if node.name in weights:
-            _supply(node, weights[node.name], variables[weights[node.name]])
-        elif node.op == "ReadVariableOp":
-            _rewrite(node, "Identity", T=tf.compat.v1.AttrValue(type=tf.float32.as_datatype_enum))
-
-    inputs = {t.name: weights.get(t.op.name, t.op.name) for t in function.inputs}
-    inputs = {tensor: name for tensor, name in inputs.items() if name not in variables or name.endswith(".kernel")}
-    outputs = dict(zip((t.name for t in function.outputs), sorted(function.structured_outputs), strict=True))
-    logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
-    with tf.Graph().as_default() as graph:
-        tf.import_graph_def(definition, name="")
-        converted = tf2onnx.tfonnx.process_tf_graph(
-            graph, opset=OPSET, input_names=[*inputs], output_names=[*outputs], tensors_to_rename=inputs | outputs
-        )
-    for name in _OPTIMIZERS:
-        converted = getattr(tf2onnx.optimizer, name)().optimize(converted, 0)
-    converted.topological_sort(converted.get_nodes())
-    model: onnx.ModelProto = converted.make_model("rcnn-serve")
-    _stay_channels_first(model.graph)
-    _fuse_pool_padding(model.graph)
-    _fuse_dense_layers(model.graph)
+    weights = {inner.name: by_handle[id(outer)] for outer, inner in function.graph.captures}
+    for tensor in function.inputs:
+        name = add.names[tensor.ref()] = weights.get(tensor.name, tensor.op.name)
+        if name in variables:
+            graph.initializer.add(name=name, data_type=onnx.TensorProto.FLOAT, dims=variables[name].shape)
+            continue
+        graph.input.append(_declared(name, tensor))
+        if tensor.dtype == tf.uint8:  # TensorRT allows nothing else on bytes
+            add.names[tensor.ref()] = add("Cast", name, to=onnx.TensorProto.FLOAT)
+    _translate(add, function.graph, sorted(function.structured_outputs))
+    prune(graph)
+    if any(node.domain for node in graph.node):
+        model.functions.append(attention.DEFINITION)
+    else:
+        model.opset_import.pop()
     return model
 
 
-def _stay_channels_first(graph: onnx.GraphProto) -> None:
-    """Drop the pairs of transposes that tf2onnx leaves between convolutions. They keep a residual sum out of int8."""
-    before: dict[str, str] = {}  # a tensor with its channels last -> the same with them first
-    same: dict[str, str] = {}
-    nodes = []
-    for node in map(copy.deepcopy, graph.node):
-        node.input[:] = [same.get(name, name) for name in node.input]
-        order, result = next((list(a.ints) for a in node.attribute if a.name == "perm"), None), node.output[0]
-        nodes.append(node)
-        if order == _TO_LAST:
-            before[result] = node.input[0]
-        elif order == _TO_FIRST and node.input[0] in before:
-            same[result] = before[node.input[0]]
-        elif node.op_type in ("Add", "Relu") and all(name in before for name in node.input):
-            node.input[:] = [before[name] for name in node.input]
-            node.output[0] = before[result] = f"{result}/first"
-            nodes.append(helper.make_node("Transpose", node.output, [result], f"{node.name}/last", perm=_TO_LAST))
-    nodes = [node for node in nodes if node.output[0] not in same]
-    read = {name for node in nodes for name in node.input} | {value.name for value in graph.output}
-    del graph.node[:]
-    graph.node.extend(node for node in nodes if node.output[0] in read or node.output[0] not in before)
+def _translate(add: Translator, traced: tf.Graph, outputs: Sequence[str], scope: str = "") -> None:
+    needed, steps = {tensor.op for tensor in traced.outputs}, []
+    for op in reversed(traced.get_operations()):
+        if op in needed and op.type != "Placeholder":
+            fused = re.search(r"fusable_([a-z]+)(_\d+)?$", op.name)
+            kind, inputs = (fused[1], op.inputs[1:]) if fused else (op.type, op.inputs)
+            needed.update(tensor.op for tensor in inputs)
+            steps.append((op, kind, inputs))
+    for op, kind, inputs in reversed(steps):
+        add.scope = scope + op.name
+        try:
+            results = _choice(add, op) if kind in ("If", "StatelessIf") else add.translate(kind, op, inputs)
+        except NotImplementedError as error:
+            raise UserError(f"The model cannot be converted to ONNX: {op.name} is {error}.") from error
+        add.names.update(zip((tensor.ref() for tensor in op.outputs), results, strict=False))
+        if kind == "Reshape" and op.outputs[0].dtype.is_floating:  # a runtime fuses more where it knows sizes
+            add.graph.value_info.append(_declared(results[0], op.outputs[0]))
+    for name, tensor in zip(outputs, traced.outputs, strict=True):
+        add.graph.node.append(helper.make_node("Identity", [add.names[tensor.ref()]], [name], name))
+        add.graph.output.append(_declared(name, tensor))
 
 
-def _fuse_pool_padding(graph: onnx.GraphProto) -> None:
-    """Zeros around a ReLU's output never win a maximum, so the pool can pad. Apart, the two take 50 times as long."""
-    makers = {node.output[0]: node for node in graph.node}
-    constants = {tensor.name: tensor for tensor in graph.initializer}
-    for pool in [node for node in graph.node if node.op_type == "MaxPool"]:
-        pad = makers[pool.input[0]]
-        if pad.op_type == "Pad" and makers[pad.input[0]].op_type == "Relu":
-            margins = numpy_helper.to_array(constants[pad.input[1]])[[2, 3, 6, 7]]
-            pool.attribute.append(helper.make_attribute("pads", margins.tolist()))
-            pool.input[0] = pad.input[0]
-            graph.node.remove(pad)
+def _choice(add: Translator, op: tf.Operation) -> list[str]:
+    library, branches = {each.signature.name: each for each in op.graph.as_graph_def().library.function}, {}
+    condition, *captured = op.inputs
+    for side in ("then_branch", "else_branch"):
+        traced = function_def_to_graph(library[op.get_attr(side).name], input_shapes=[t.shape for t in captured])
+        inner, scope = Translator(onnx.GraphProto(name=side)), f"{add.scope}/{side}/"
+        inner.names = {ours.ref(): add.names[t.ref()] for ours, t in zip(traced.inputs, captured, strict=True)}
+        _translate(inner, traced, [f"{scope}{n}" for n in range(len(op.outputs))], scope)
+        branches[side] = inner.graph
+    return add.several(len(op.outputs), "If", condition, **branches)
 
 
-def _fuse_dense_layers(graph: onnx.GraphProto) -> None:
-    """A product with a kernel, and the bias after it, become one Gemm, which int8 can then replace whole."""
-    products = {n.output[0]: n for n in graph.node if n.op_type == "MatMul" and n.input[1].endswith(".kernel")}
-    for node in list(graph.node):
-        if node.op_type == "Add" and (product := products.get(node.input[0])):
-            node.op_type = "Gemm"
-            node.input[:] = [*product.input, node.input[1]]
-            graph.node.remove(product)
-
-
-def _supply(node: tf.compat.v1.NodeDef, name: str, variable: tf.Variable) -> None:
-    dtype = tf.compat.v1.AttrValue(type=tf.float32.as_datatype_enum)
-    if name.endswith(".kernel"):
-        _rewrite(node, "Placeholder", dtype=dtype, shape=tf.compat.v1.AttrValue(shape=variable.shape.as_proto()))
-    else:
-        _rewrite(
-            node, "Const", dtype=dtype, value=tf.compat.v1.AttrValue(tensor=tf.make_tensor_proto(variable.numpy()))
-        )
-
-
-def _rewrite(node: tf.compat.v1.NodeDef, op: str, **attributes: tf.compat.v1.AttrValue) -> None:
-    node.op = op
-    node.attr.clear()
-    node.ClearField("experimental_type")
-    for name, value in attributes.items():
-        node.attr[name].CopyFrom(value)
+def _declared(name: str, tensor: tf.Tensor) -> onnx.ValueInfoProto:
+    shape = None if tensor.shape.rank is None else tensor.shape.as_list()
+    return helper.make_tensor_value_info(name, Translator.type_of(tensor), shape)

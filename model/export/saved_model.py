@@ -1,14 +1,15 @@
-"""A detector as a SavedModel, and where its weights lie in that."""
+"""A detector as one trace, and that as a SavedModel."""
 
-import mmap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from model.config import DetectorConfig
 from model.errors import UserError
-from model.inference.saved_model import CPU_SIGNATURE, DEFAULT_SIGNATURE
+from model.inference.saved_model import DEFAULT_SIGNATURE
 from model.network.detector import Detector
 from model.store.manifest import VARIABLES, StoredTensor
 
@@ -18,37 +19,47 @@ SIGNATURE = [
 ]
 
 
-def trace(detector: Detector) -> tf.types.experimental.ConcreteFunction:
-    serve = tf.function(lambda images, image_sizes: detector(images, image_sizes), SIGNATURE, autograph=False)
-    return serve.get_concrete_function()
+class Trace(NamedTuple):
+    function: tf.types.experimental.ConcreteFunction
+    variables: dict[str, tf.Variable]  # by the weight's name, with the batch norms folded
 
 
-def save(detector: Detector, function: tf.types.experimental.ConcreteFunction, folder: Path) -> None:
-    """`function` is the detector's trace before any tuning, which becomes `serving_default`."""
-    # Only the variables are tracked. Saving the Keras layers too would trace each of them again.
+def trace(
+    state: Mapping[str, np.ndarray],
+    config: DetectorConfig,
+    classes: int,
+    signature: Sequence[tf.TensorSpec] = SIGNATURE,
+) -> Trace:
+    with tf.device("CPU"):
+        detector = Detector(config, classes)
+        detector.load(state)
+        detector.fold()
+        serve = tf.function(lambda images, image_sizes: detector(images, image_sizes), signature, autograph=False)
+        return Trace(serve.get_concrete_function(), detector.variables_by_name())
+
+
+def values(traced: Trace) -> dict[str, np.ndarray]:
+    return {name: variable.numpy() for name, variable in traced.variables.items()}
+
+
+def module_of(traced: Trace) -> tf.Module:
+    """Only the variables are tracked. Saving the Keras layers too would trace each of them again."""
     module = tf.Module()
-    module.weights = list(detector.variables_by_name().values())
-    signatures = {DEFAULT_SIGNATURE: function}
-    if not detector.config.has_thin_neck:  # the light presets would gain less than a second graph costs to load
-        detector.tune_for_inference_on_cpu()
-        signatures[CPU_SIGNATURE] = trace(detector)
-    folder.mkdir(parents=True, exist_ok=True)
+    module.weights = list(traced.variables.values())
+    return module
+
+
+def save(traced: Trace, state: Mapping[str, np.ndarray], folder: Path) -> dict[str, StoredTensor]:
+    """Returns where each of the trace's `values` lies: TensorFlow writes them back to back, in the order given."""
     try:
-        tf.saved_model.save(module, str(folder), signatures)
+        with tf.device("CPU"):
+            tf.saved_model.save(module_of(traced), str(folder), {DEFAULT_SIGNATURE: traced.function})
     except tf.errors.OpError as error:
         raise UserError(f"Cannot write the model to {folder}: {error.message}") from error
-
-
-def index(folder: Path, state: Mapping[str, np.ndarray]) -> dict[str, StoredTensor]:
-    """TensorFlow stores each variable's bytes as they are, but has no call that tells where. So they are looked for."""
-    found, position = {}, 0
-    with (folder / VARIABLES).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as stored:
+    index = {}
+    with (folder / VARIABLES).open("rb") as file:
         for name, value in state.items():
-            content = value.tobytes()
-            if stored[position : position + len(content)] != content:
-                position = stored.find(content, 0)
-            if position < 0:
-                raise RuntimeError(f"{name} is not in {folder / VARIABLES}.")
-            found[name] = StoredTensor(offset=position, shape=value.shape)
-            position += len(content)
-    return found
+            index[name] = StoredTensor(offset=file.tell(), shape=value.shape)
+            if file.read(value.nbytes) != value.tobytes():
+                raise RuntimeError(f"TensorFlow {tf.__version__} has not written {name} in its turn.")
+    return index

@@ -1,6 +1,7 @@
-"""Weights -> a version folder: the SavedModel, its self-test, and the ONNX graphs that are derived from it."""
+"""Weights -> a version folder: the SavedModel, its self-test, and the ONNX graph of the same trace."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -13,40 +14,34 @@ from model.export import onnx_graph, saved_model
 from model.export.draft import Draft, strongest
 from model.imaging import images, rendering, views
 from model.imaging.detections import unbatch
-from model.inference.self_test import self_test_input
-from model.network.detector import Detector
-from model.store.manifest import CPU_ONNX_FILE, ONNX_FILES, SELF_TEST_IMAGE, Description
+from model.inference.self_test import require_recurrence, self_test_input
+from model.store.manifest import SELF_TEST_IMAGE, BadVersionError, Description
 
 
 def start_draft(
-    state: Mapping[str, np.ndarray],
-    config: DetectorConfig,
-    classes: int,
-    example: images.DecodedImage,
-    folder: Path,
-    warn: Callable[[str], None] = print,
+    state: Mapping[str, np.ndarray], config: DetectorConfig, classes: int, example: images.DecodedImage, folder: Path
 ) -> Draft:
-    """In a new or empty folder. `example` becomes the self-test image."""
-    with tf.device("CPU"):
-        detector = Detector(config, classes)
-        detector.load(state)
-        detector.fold()
-        function, tuned = saved_model.trace(detector), None
-        if not config.has_thin_neck:
-            detector.tune_for_onnx_on_cpu()
-            tuned = saved_model.trace(detector)
-        saved_model.save(detector, function, folder)
-        whole = views.plan(config.input, example.width, example.height)[0]
-        pixels = rendering.render(example, whole)[: whole.size[0], : whole.size[1]]
-        Image.fromarray(pixels).save(folder / SELF_TEST_IMAGE)
-        outputs = function(*map(tf.constant, self_test_input(folder, config.input)))
-    self_test = strongest(unbatch({name: value.numpy() for name, value in outputs.items()})[0])
+    """In a new or empty folder. `example` becomes the self-test image.
+
+    An install with no extra serves nothing but ONNX, so there is no draft unless that finds what TensorFlow finds.
+    """
+    traced = saved_model.trace(state, config, classes)
+    graph, folded = onnx_graph.convert(*traced), saved_model.values(traced)
+    folder.mkdir(parents=True, exist_ok=True)
+    whole = views.plan(config.input, example.width, example.height)[0]
+    Image.fromarray(rendering.render(example, whole)[: whole.size[0], : whole.size[1]]).save(folder / SELF_TEST_IMAGE)
+    feed = self_test_input(folder, config.input)
+    with ThreadPoolExecutor(1) as pool:  # saving keeps only one core busy
+        outputs = pool.submit(_run_on_cpu, traced, *feed)
+        tensors = saved_model.save(traced, folded, folder)
+    self_test = strongest(unbatch(outputs.result())[0])
     if not self_test:
         raise UserError("The model gives no detections at all, whatever the score. Its weights are broken.")
-    folded, variables = detector.state(), detector.variables_by_name()
-    draft = Draft(folder, config.input, folded, saved_model.index(folder, folded), self_test, warn)
-    if draft.add_graph(ONNX_FILES["float32"], lambda: onnx_graph.convert(function, variables)) and tuned is not None:
-        draft.add_graph(CPU_ONNX_FILE, lambda: onnx_graph.convert(tuned, variables))
+    draft = Draft(folder, config.input, folded, tensors, graph, self_test)
+    try:
+        require_recurrence(draft.add_float32()(*feed)[0], self_test)
+    except BadVersionError as error:
+        raise UserError(f"The model's ONNX graph does not work, so no version is made. {error}") from error
     return draft
 
 
@@ -55,3 +50,8 @@ def export(
 ) -> None:
     """A version without int8, for a model that comes with no images to calibrate on."""
     start_draft(state, description.config, len(description.classes), example, folder).seal(description)
+
+
+def _run_on_cpu(traced: saved_model.Trace, *inputs: object) -> dict[str, np.ndarray]:
+    with tf.device("CPU"):
+        return {name: value.numpy() for name, value in traced.function(*map(tf.constant, inputs)).items()}

@@ -1,7 +1,7 @@
 """Running an ONNX graph on the CPU, with ONNX Runtime."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,7 +15,10 @@ from model.inference.backend import INPUTS, OUTPUTS
 from model.store.manifest import BadVersionError
 
 
-def open_session(graph: Path | bytes, threads: int | None = None) -> onnxruntime.InferenceSession:
+def open_session(
+    graph: Path | bytes, threads: int | None = None, weights: Mapping[str, np.ndarray] | None = None
+) -> onnxruntime.InferenceSession:
+    """`weights` are the values of the tensors that the graph marks as external."""
     onnxruntime.disable_telemetry_events()  # a host program may have started the runtime before it imported `model`
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # errors are raised anyway
@@ -23,6 +26,9 @@ def open_session(graph: Path | bytes, threads: int | None = None) -> onnxruntime
     options.enable_mem_pattern = False  # it would hold a second block for each input shape, and saves no time
     # Idle threads would otherwise spin on the cores that decode the next images.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    if weights:
+        values = [*map(onnxruntime.OrtValue.ortvalue_from_numpy, weights.values())]
+        options.add_external_initializers([*weights], values)
     return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 
@@ -49,6 +55,9 @@ class OnnxBackend:
         return list(self._pool.map(lambda image, size: _run(session, image[None], [size])[0], pixels, sizes))
 
 
+def as_inputs(pixels: np.ndarray, sizes: Sequence[Shape]) -> dict[str, np.ndarray]:
+    return dict(zip(INPUTS, (pixels, np.asarray(sizes, np.int32)), strict=True))
+
+
 def _run(session: onnxruntime.InferenceSession, pixels: np.ndarray, sizes: Sequence[Shape]) -> list[Detections]:
-    feed = dict(zip(INPUTS, (pixels, np.asarray(sizes, np.int32)), strict=True))
-    return unbatch(dict(zip(OUTPUTS, session.run(OUTPUTS, feed), strict=True)))
+    return unbatch(dict(zip(OUTPUTS, session.run(OUTPUTS, as_inputs(pixels, sizes)), strict=True)))

@@ -17,12 +17,11 @@ from model.network.probe import Probe
 from model.network.rpn import Rpn, propose
 from model.network.trunks import Trunk
 from model.network.verifier import Verifier
-from model.ops import convolution, winograd
+from model.ops import convolution
 from model.ops.shapes import dims
 
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
 _IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32) * 255
-_WINOGRAD_CHANNELS = 128  # with fewer, its transforms cost what it saves
 
 
 class Heads(Block):
@@ -103,16 +102,6 @@ class Detector(Block):
             if not conv.name.startswith("trunk."):
                 conv.method = convolution.convolve
 
-    def tune_for_inference_on_cpu(self) -> None:
-        """The same results sooner, from a model with large maps and many proposals."""
-        for heads in (self.own, *self.kept):
-            heads.head.compile_pool()
-        _use_winograd(self._convs())
-
-    def tune_for_onnx_on_cpu(self) -> None:
-        """Likewise. In a ResNet's blocks, ONNX Runtime would lose to changes of layout what it saves."""
-        _use_winograd([conv for conv in self._convs() if not conv.name.startswith("trunk.layer")])
-
     def _convs(self) -> list[Conv]:
         return [layer for layer in self._flatten_layers() if isinstance(layer, Conv)]
 
@@ -140,10 +129,3 @@ class Detector(Block):
 
     def weight_shapes(self) -> dict[str, tuple[int, ...]]:
         return {name: tuple(weight.shape) for name, weight in self._by_name().items()}
-
-
-def _use_winograd(convs: list[Conv]) -> None:
-    for conv in convs:
-        size, _, inputs, _ = conv.kernel.shape
-        if size == 3 and conv.stride == 1 and inputs >= _WINOGRAD_CHANNELS:
-            conv.method = winograd.convolve

@@ -3,6 +3,7 @@
 import tensorflow as tf
 
 from model.ops.boxes import iou
+from model.ops.fusion import fusable
 from model.ops.shapes import dims, take
 
 _BLOCK = 320  # boxes that are compared among themselves at a time
@@ -16,13 +17,12 @@ def survivors(
     With `groups` [B, N], only boxes of one group suppress each other. With `limit`, only the first so many survivors
     are marked, and the work grows with those, not with the square of N.
     """
-    count = boxes.shape[1]
+    count, labels = boxes.shape[1], tf.zeros_like(valid, tf.int32) if groups is None else groups
     if limit is None or count is None or count <= 2 * _BLOCK:
         keep = _among_all(boxes, valid, threshold, groups)
     else:
-        keep = _block_by_block(
-            boxes, valid, threshold, tf.zeros_like(valid, tf.int32) if groups is None else groups, limit
-        )
+        keep = _block_by_block(boxes, valid, threshold, labels, limit)
+    keep = fusable("nms", keep, boxes, valid, labels, tf.constant(threshold, tf.float32), limit or dims(boxes)[1])
     return keep if limit is None else keep & (tf.cumsum(tf.cast(keep, tf.int32), 1) <= limit)
 
 

@@ -12,12 +12,12 @@ from model.config import DetectorConfig, Shape
 from model.errors import UserError
 from model.files import sha256
 
-FORMAT = 3
+FORMAT = 4
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"  # in format 1
 VARIABLES = "variables/variables.data-00000-of-00001"
 SELF_TEST_IMAGE = "self-test.png"
-ONNX_FILES = {"float32": "model.onnx", "int8": "model-int8.onnx"}  # each is optional
+ONNX_FILES = {"float32": "model.onnx", "int8": "model-int8.onnx"}  # an older version may have neither
 CPU_ONNX_FILE = "model-cpu.onnx"  # a large preset's float32 graph with Winograd's convolution; optional too
 SCORE_EDGES = tuple(tenth / 10 for tenth in range(1, 11))
 _REQUIRED = ("saved_model.pb", SELF_TEST_IMAGE)
@@ -99,7 +99,8 @@ class Int8(BaseModel):
     """How the int8 graph fared when the version was made."""
 
     verdict: str  # why it was kept or left out, as a sentence
-    scores: dict[str, dict[str, float | None]] = {}  # "float32" and "int8" -> "map50" and "map"
+    agreement: float | None = None  # with float32's detections, up to 1
+    scores: dict[str, dict[str, float | None]] = {}  # where it was scored too: "float32", "int8" -> "map50", "map"
     self_test: list[Expected] = []
 
 

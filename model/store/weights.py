@@ -15,14 +15,19 @@ def file_of(manifest: Manifest) -> str:
     return name
 
 
-def read(folder: Path, manifest: Manifest) -> dict[str, np.ndarray]:
-    if file_of(manifest) == WEIGHTS:
-        return safetensors.numpy.load_file(folder / WEIGHTS)
-    state = {
+def as_stored(folder: Path, manifest: Manifest) -> dict[str, np.ndarray]:
+    """As the version's graphs read them: a kernel has its batch norm's scale multiplied in."""
+    return {
         name: np.fromfile(folder / VARIABLES, "<f4", stored.length // 4, offset=stored.offset).reshape(stored.shape)
         for name, stored in manifest.tensors.items()
     }
-    for name in (name for name in state if name.endswith(".scale")):  # the stored kernel has it multiplied in
+
+
+def read(folder: Path, manifest: Manifest) -> dict[str, np.ndarray]:
+    if file_of(manifest) == WEIGHTS:
+        return safetensors.numpy.load_file(folder / WEIGHTS)
+    state = as_stored(folder, manifest)
+    for name in (name for name in state if name.endswith(".scale")):
         kernel = state[name.removesuffix("scale") + "kernel"]
         np.divide(kernel, state[name], out=kernel, where=state[name] != 0)
     return state

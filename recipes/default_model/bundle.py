@@ -38,20 +38,20 @@ def write(photos: Photos, data: Path, work: Path, out: Path) -> None:
         example = images.decode(bundled.PHOTO.read_bytes())
         draft = start_draft(state, DEFAULT, len(photos.classes), example, Path(folder))
         # The photos that calibrated the cached features, so that the trunk is served as the heads saw it.
-        rounded = draft.add_int8(calibration_feeds(data, photos.train["coco80"], DEFAULT.input, 32))
-        exact = draft.float32()
-        if rounded is None or exact is None:
-            raise UserError("The model could not be converted.")
-        scores = []
-        for name, backend in (("float32", exact), ("int8", rounded)):
+        feeds = calibration_feeds(data, photos.train["coco80"], DEFAULT.input, 32)
+        ranges = calibration.measure(draft.graph, draft.state, feeds)
+        draft.add_int8(ranges)
+        scores, detections = [], []
+        for name, backend in draft.backends.items():
             found = stored_version.predict(backend, DEFAULT.input, photos.classes, dataset, voc + coco, name)
-            everything = list(found)
+            detections.append(list(found))
             found[: len(voc)] = [each.select(each.classes < VOC_CLASSES) for each in found[: len(voc)]]
             for source, samples, part in (("voc2007", voc, found[: len(voc)]), ("coco80", coco, found[len(voc) :])):
                 result = score(samples, part, photos.classes)
                 say(f"{name}, {source}: {result.map50:.3f} / {result.map:.3f}, threshold {result.threshold:.2f}")
             scores.append(score(voc + coco, found, photos.classes))
-    kept, record = int8_trial.judge(scores[0], scores[1], f"{len(voc + coco)} held-out photos")
+    kept, record = int8_trial.judge(zip(*detections, strict=True))
+    record.scores = {name: {"map50": s.map50, "map": s.map} for name, s in zip(draft.backends, scores, strict=True)}
     if not kept:
         raise UserError(record.verdict)
 
@@ -63,10 +63,10 @@ def write(photos: Photos, data: Path, work: Path, out: Path) -> None:
         metrics={"map50": scores[1].map50, "map": scores[1].map, "split": "held out of train"},
         provenance=Provenance.model_validate(provenance | {"created": datetime.now(UTC).isoformat(timespec="seconds")}),
     )
-    description.profile = profile(everything, description)
+    description.profile = profile(detections[1], description)
     (out / bundled.HEADS.name).write_bytes(safetensors.numpy.save(heads))
     (out / bundled.DESCRIPTION.name).write_text(description.model_dump_json(indent=1) + "\n")
     (out / bundled.INT8_RECORD.name).write_text(record.model_dump_json(indent=1, exclude={"self_test"}) + "\n")
-    calibration.save(draft.calibration, out / bundled.CALIBRATION.name)
+    calibration.save(ranges, out / bundled.CALIBRATION.name)
     template.write(out)
     say(f"{record.verdict}\nTo ship this model, copy the files of {out} to {bundled.HEADS.parent}.")

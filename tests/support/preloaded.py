@@ -10,5 +10,5 @@ runtime.prepare()
 # Most runs have the same step, and compiling it is a quarter of their time.
 _programs = tempfile.TemporaryDirectory()
 os.environ["TF_XLA_FLAGS"] = f"--tf_xla_persistent_cache_directory='{_programs.name}'"
-for _name in ("tensorflow", "keras", "tf2onnx", "matplotlib.figure"):
+for _name in ("tensorflow", "keras", "matplotlib.figure"):
     import_module(_name)

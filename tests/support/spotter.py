@@ -46,15 +46,15 @@ def _export(folder, function, onnx):
     module.serve = tf.function(function, input_signature=SIGNATURE, autograph=False)
     tf.saved_model.save(module, str(folder), signatures=module.serve)
     if onnx:
-        import tf2onnx
+        from model.export.onnx_graph import convert
 
-        tf2onnx.convert.from_function(module.serve, SIGNATURE, opset=18, output_path=str(folder / "model.onnx"))
+        (folder / "model.onnx").write_bytes(convert(module.serve.get_concrete_function(), {}).SerializeToString())
 
 
 def _exported():
     """The spotter's graphs, kept between test runs so that most of them need not import TensorFlow."""
     sources = b"".join(path.read_bytes() for path in (Path(__file__), ROOT / "model/inference/backend.py"))
-    key = hashlib.sha256(sources + str([*map(metadata.version, ("tensorflow", "tf2onnx"))]).encode()).hexdigest()
+    key = hashlib.sha256(sources + metadata.version("tensorflow").encode()).hexdigest()
     folder = ROOT / ".pytest_cache" / f"spotter-{key[:16]}"
     if not folder.exists():
         _export(scratch := scratch_name(folder), _spot, onnx=True)

@@ -69,10 +69,6 @@ def _die_inside_checkpoint(number):
     Path.write_bytes = write_bytes
 
 
-def _refuse():
-    raise NotImplementedError("this test does without")
-
-
 if __name__ == "__main__":
     runtime.prepare()
     presets.PRESETS["default"] = presets.Preset(CONFIG, None)
@@ -83,14 +79,5 @@ if __name__ == "__main__":
         tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * devices)
     if checkpoint := int(os.environ.get("DIE_INSIDE_CHECKPOINT", "0")):
         _die_inside_checkpoint(checkpoint)
-    if not os.environ.get(
-        "WITH_ONNX"
-    ):  # most runs are about something else, and the conversion would double their time
-        from model.export import onnx_graph
-
-        convert = onnx_graph.convert
-        onnx_graph.convert = lambda function, variables: (
-            _refuse() if "boxes" in function.structured_outputs else convert(function, variables)
-        )
     sys.argv[0] = "training.run"
     runpy.run_module("training.run", run_name="__main__")

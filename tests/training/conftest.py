@@ -22,4 +22,4 @@ def flags(data, trunk):
 def trained(tmp_path_factory, flags):
     """An unbroken run of 100 steps, published as version 1."""
     schedule = ["--steps", 100, "--checkpoint-every", 20]
-    return runs.Run(tmp_path_factory.mktemp("trained"), *flags, *schedule, fresh=True)(WITH_ONNX=1)
+    return runs.Run(tmp_path_factory.mktemp("trained"), *flags, *schedule, fresh=True)()

@@ -78,13 +78,10 @@ def test_evaluate_gives_the_runs_own_score(trained, data):
     assert scores["classes"]["red"]["recall"] >= 0.75
 
 
-def test_the_version_has_onnx_and_records_the_scores_that_decided_on_int8(trained):
+def test_the_version_has_onnx_and_records_the_agreement_that_decided_on_int8(trained):
     manifest = verify(trained.store / "1")
-    exact, rounded = manifest.int8.scores["float32"], manifest.int8.scores["int8"]
-    kept = all(exact[name] - rounded[name] <= 0.01 for name in ("map50", "map"))
-    assert rounded["map50"] > 0.8
-    assert {name for name in manifest.files if "onnx" in name} == {"model.onnx", *(["model-int8.onnx"] * kept)}
-    assert manifest.metrics["map"] == (rounded if kept else exact)["map"]
+    assert manifest.int8.agreement > 0.8
+    assert {name for name in manifest.files if "onnx" in name} == {"model.onnx", "model-int8.onnx"}
     assert manifest.int8.verdict in trained.output
 
 
@@ -113,7 +110,7 @@ def test_optimize_copies_a_version_with_its_scores_and_without_the_users_photo(t
     copy = verify(tmp_path / "copy")
     assert copy.files["self-test.png"] == source.files["self-test.png"]
     assert (copy.classes, copy.threshold, copy.provenance) == (source.classes, source.threshold, source.provenance)
-    assert copy.int8.scores["float32"] == pytest.approx(source.int8.scores["float32"], abs=0.03)
+    assert copy.int8.agreement == pytest.approx(source.int8.agreement, abs=0.03)
 
 
 @pytest.mark.slow
@@ -122,7 +119,7 @@ def test_a_class_is_added_and_the_others_are_detected_exactly_as_before(trained,
     flags = ["--keep-classes", "--steps", 60, "--checkpoint-every", 20, "--learning-rate", 0.005]
     run = Run(tmp_path, "--init", trained.store / "1", *flags)
     shutil.copytree(trained.store, run.store)
-    assert "2 classes of the live version 1 are kept" in run(WITH_ONNX=1).output
+    assert "2 classes of the live version 1 are kept" in run().output
     old, new = (verify(run.store / number) for number in "12")
     assert (new.classes, list(new.metrics["classes"])) == ([*old.classes, "new"], ["new"])
     assert new.thresholds()[:2] == old.thresholds()

@@ -1,64 +1,89 @@
-"""Giving a version its int8 graph, and deciding whether it keeps it."""
+"""Giving a version its int8 graph, which it keeps if that finds what float32 finds. No labels are needed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from model.config import InputSpec
+import numpy as np
+import scipy.special
+
+from model.export import calibration
 from model.export.draft import Draft
-from model.imaging.detections import Detections
-from model.store.manifest import Int8
+from model.imaging.detections import Detections, pairwise_iou
+from model.store.manifest import BadVersionError, Int8
 from training.console import say
 from training.datasets.records import Dataset, Sample
-from training.evaluation import stored_version
-from training.evaluation.scores import Scores, score
 from training.inputs.examples import calibration_feeds
 
-_TOLERANCE = 0.01
-_TRAINING_PHOTOS = 16
+NEEDED = 0.8  # an agreement under this goes with a loss of about 0.01 in mAP
+_CALIBRATED_ON, _FIRST_ROUND, _MOST = 4, 4, 32  # photos
+_CONFIDENCE = 0.95
 
 
-def on_labels(
-    draft: Draft,
-    spec: InputSpec,
-    classes: Sequence[str],
-    dataset: Dataset,
-    samples: Sequence[Sample],
-    exact: list[Detections],
-    scored_at: InputSpec | None = None,
-    split: str = "validation",
-) -> tuple[Int8 | None, list[Detections]]:
-    """The manifest's record, and the detections on `samples` at the precision that is kept. `exact` are float32's."""
-    backend = draft.add_int8(calibration_feeds(dataset.root, dataset.splits.get("train", samples), spec))
-    if backend is None:
-        return None, exact
-    rounded = stored_version.predict(backend, scored_at or spec, classes, dataset, samples, "Scoring in int8")
-    before, after = (score(samples, results, dataset.classes) for results in (exact, rounded))
-    kept, record = judge(before, after, f"{len(samples)} {split} photos")
-    say(record.verdict)
+class Estimate(NamedTuple):
+    agreement: float  # 1 for the same detections, and 0 for none in common
+    margin: float  # how far other photos might move it
+    photos: int
+
+
+def add_int8(draft: Draft, dataset: Dataset) -> Int8:
+    """Calibrate on some photos, and judge on others. Returns the manifest's record."""
+    samples = sorted(dataset.splits.get("train") or next(iter(dataset.splits.values())), key=lambda each: each.digest)
+    feeds = calibration_feeds(dataset.root, samples, draft.spec, _CALIBRATED_ON)
+    try:
+        draft.add_int8(calibration.measure(draft.graph, draft.state, feeds))
+    except BadVersionError as error:
+        kept, record = False, Int8(verdict=f"int8 is left out. {error}")
+    else:
+        others = samples[_CALIBRATED_ON:] + samples[:_CALIBRATED_ON]
+        kept, record = judge(_both_precisions(draft, dataset, others[:_MOST]))
     if not kept:
         draft.drop_int8()
-    return record, rounded if kept else exact
+    say(record.verdict)
+    return record
 
 
-def on_training_photos(draft: Draft, spec: InputSpec, classes: Sequence[str], dataset: Dataset) -> Int8 | None:
-    """At a size that did not train. Boxes that were learnt by heart lose more to rounding than those of new photos."""
-    if (exact := draft.float32()) is None:
-        return None
-    samples = sorted(dataset.splits["train"], key=lambda each: each.digest)[-_TRAINING_PHOTOS:]
-    unseen = spec.with_long_side(spec.long_side * 15 // 16)
-    results = stored_version.predict(exact, unseen, classes, dataset, samples, "Comparing precisions")
-    return on_labels(draft, spec, classes, dataset, samples, results, unseen, "training")[0]
+def judge(pairs: Iterable[tuple[Detections, Detections]]) -> tuple[bool, Int8]:
+    """Whether int8 is kept, from each photo's detections in float32 and in int8. It takes no more than it needs.
 
-
-def judge(exact: Scores, rounded: Scores, photos: str) -> tuple[bool, Int8]:
-    """Whether neither mAP falls by more than the tolerance, and the manifest's record of that."""
-    if exact.map is None:
-        return False, Int8(verdict=f"int8 is left out: {photos} hold no boxes to score it by.")
-    scores = {name: {"map50": s.map50, "map": s.map} for name, s in (("float32", exact), ("int8", rounded))}
-    before, after = ([value or 0 for value in each.values()] for each in scores.values())
-    kept = all(old - new <= _TOLERANCE for old, new in zip(before, after, strict=True))
+    Photos are added until chance cannot explain the distance from `NEEDED`. If they run out, the estimate decides.
+    """
+    parts, estimate = [], Estimate(0, 1, 0)
+    for pair in pairs:
+        parts.append(np.add(_repeated(*pair), _repeated(*reversed(pair))))
+        estimate = _estimate(np.array(parts))
+        if len(parts) % _FIRST_ROUND == 0 and abs(estimate.agreement - NEEDED) > estimate.margin:
+            break
+    kept = estimate.agreement >= NEEDED
     verdict = (
-        f"int8 is {'kept' if kept else f'left out, as it loses more than {_TOLERANCE:g}'}: on {photos}, "
-        f"mAP@0.5 and mAP@[.5:.95] are {after[0]:.3f} and {after[1]:.3f}, "
-        f"against {before[0]:.3f} and {before[1]:.3f} in float32."
+        f"int8 is {'kept' if kept else 'left out'}: on {estimate.photos} photos, its agreement with float32 is "
+        f"{estimate.agreement:.2f}, give or take {estimate.margin:.2f}. It needs {NEEDED:.2f}."
     )
-    return kept, Int8(verdict=verdict, scores=scores)
+    return kept, Int8(verdict=verdict, agreement=estimate.agreement)
+
+
+def _repeated(ours: Detections, theirs: Detections) -> tuple[float, float]:
+    """How much of `ours` is in `theirs`, and out of how much. A detection weighs its score squared.
+
+    It is repeated as far as one of its class overlaps it and reaches its score.
+    """
+    overlap = pairwise_iou(ours.boxes, theirs.boxes) * (ours.classes[:, None] == theirs.classes)
+    best = (overlap * np.minimum(ours.scores[:, None], theirs.scores)).max(1, initial=0)
+    return float(best @ ours.scores), float(ours.scores @ ours.scores)
+
+
+def _estimate(parts: np.ndarray) -> Estimate:
+    """From each photo's `_repeated` [N, 2]: the ratio of the sums, and Student's bound with the photo as the unit."""
+    count, (repeated, total) = len(parts), parts.T
+    if count < 2 or not total.any():
+        return Estimate(float(repeated.sum() / total.sum()) if total.any() else 1, 1, count)
+    ratio = repeated.sum() / total.sum()
+    error = np.std(repeated - ratio * total, ddof=1) / np.sqrt(count) / total.mean()
+    return Estimate(float(ratio), float(error * scipy.special.stdtrit(count - 1, _CONFIDENCE)), count)
+
+
+def _both_precisions(
+    draft: Draft, dataset: Dataset, samples: Sequence[Sample]
+) -> Iterator[tuple[Detections, Detections]]:
+    for sample in samples:
+        (feed,) = calibration_feeds(dataset.root, [sample], draft.spec)
+        yield draft.backends["float32"](*feed)[0], draft.backends["int8"](*feed)[0]

@@ -16,7 +16,7 @@ from training.engine import kept_heads
 from training.engine.checkpoint import Progress
 from training.engine.initial_weights import State
 from training.engine.run_folder import RunFolder
-from training.evaluation import int8_trial
+from training.evaluation import int8_trial, stored_version
 from training.evaluation.profile import profile
 from training.evaluation.scores import Scores, score
 from training.evaluation.thresholds import DEFAULT_THRESHOLD, PLAIN_THRESHOLD
@@ -37,14 +37,15 @@ def export(
         config, kept = kept_heads.keep(plan.parent.model, plan.parent.weights(), plan.config, learnt)
         plan, state = replace(plan, config=config), state | kept
     example = views.decode_for(spec, bundled.PHOTO.read_bytes())  # a version is passed on, so none of the user's
-    draft = start_draft(state, plan.config, len(plan.classes), example, folder.export, warn=say)
+    draft = start_draft(state, plan.config, len(plan.classes), example, folder.export)
+    record = int8_trial.add_int8(draft, dataset)
     if not samples:
-        record = int8_trial.on_training_photos(draft, spec, plan.classes, dataset)
         draft.seal(_describe(context, plan, None, progress), record)
         say("\n".join(["", *verdict.NO_SCORES]))
         return None, []
 
-    record, results = int8_trial.on_labels(draft, spec, plan.classes, dataset, samples, results)
+    if "int8" in draft.backends:
+        results = stored_version.predict(draft.backend(), spec, plan.classes, dataset, samples, "Scoring in int8")
     scores = score(samples, results, dataset.classes)
     description = _describe(context, plan, scores if context.has_evidence else None, progress)
     scores = scores.served_by(description)

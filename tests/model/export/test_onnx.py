@@ -5,7 +5,6 @@ import re
 import shutil
 from collections import Counter
 from dataclasses import replace
-from functools import partial
 
 import keras
 import numpy as np
@@ -15,13 +14,14 @@ import pytest
 import tensorflow as tf
 
 from model.config import Dinov2Config, InputSpec
-from model.export import kernels, onnx_graph, saved_model
+from model.errors import UserError
+from model.export import calibration, kernels, onnx_graph, saved_model
 from model.export.version import export, start_draft
 from model.imaging import images
 from model.imaging.detections import unbatch
 from model.inference import loading
 from model.inference.backend import OUTPUTS
-from model.inference.onnx import OnnxBackend, open_session
+from model.inference.onnx import open_session
 from model.network.detector import Detector
 from model.presets import PRESETS
 from model.store import weights
@@ -72,7 +72,7 @@ def detector():
 def version(detector, tmp_path_factory):
     folder = tmp_path_factory.mktemp("export") / "1"
     draft = start_draft(detector.state(), CONFIG, 3, images.decode(PNG), folder)
-    draft.add_int8([feed(1, 96, 128), feed(2, 96, 128)])
+    draft.add_int8(calibration.measure(draft.graph, draft.state, [feed(1, 96, 128), feed(2, 96, 128)]))
     provenance = Provenance(origin="trained", preset="default")
     draft.seal(
         Description(classes=list("abc"), config=CONFIG, threshold=0.05, provenance=provenance), Int8(verdict="Kept.")
@@ -100,14 +100,6 @@ def test_the_int8_graph_loads_without_a_warning(version, capfd):
     assert capfd.readouterr().err == ""
 
 
-def test_integer_division_rounds_down():
-    signature = [tf.TensorSpec([None], tf.int32, name="x")]
-    function = tf.function(lambda x: {"rest": x % 4, "whole": x // 4}, signature, autograph=False)
-    session = open_session(onnx_graph.convert(function.get_concrete_function(), {}).SerializeToString())
-    rest, whole = session.run(["rest", "whole"], {"x": np.int32([-5, -4, -1, 0, 5])})
-    assert (rest.tolist(), whole.tolist()) == ([3, 0, 3, 0, 1], [-2, -1, -1, 0, 1])
-
-
 @pytest.mark.parametrize(("preset", "pool"), [("paper", "max"), ("resnet50-fpn-v2", "align")])
 def test_the_large_presets_shapes_convert(preset, pool):
     config = PRESETS[preset].config
@@ -115,31 +107,28 @@ def test_the_large_presets_shapes_convert(preset, pool):
     rpn = replace(config.rpn, candidates=700 if preset == "paper" else 50, proposals=20)
     trunk = "vgg16" if preset == "paper" else "resnet18"
     detector = spread(replace(config, trunk=trunk, neck_channels=16, input=InputSpec(96, 128), rpn=rpn, head=head))
-    detector.fold()
-    function = saved_model.trace(detector)
-    graph = kernels.embed(onnx_graph.convert(function, detector.variables_by_name()), detector.state())
-    session = open_session(graph.SerializeToString())
+    traced = saved_model.trace(detector.state(), detector.config, 3)
+    session = kernels.session(onnx_graph.convert(*traced), saved_model.values(traced))
     for pixels, sizes in (feed(2, 96, 128), feed(1, 160, 64)):
         ours = session.run(OUTPUTS, {"images": pixels, "image_sizes": np.int32(sizes)})
-        theirs = function(tf.constant(pixels), tf.constant(sizes))
+        theirs = traced.function(tf.constant(pixels), tf.constant(sizes))
         assert_same(unbatch(dict(zip(OUTPUTS, ours, strict=True))), unbatch({k: v.numpy() for k, v in theirs.items()}))
 
 
-def test_a_large_preset_runs_winograds_convolution_on_a_cpu(tmp_path, monkeypatch):
-    config = PRESETS["paper"].config
-    head = replace(config.head, pool="align", pool_size=2, widths=(16,), candidates=60, detections=20)
-    rpn = replace(config.rpn, candidates=50, proposals=20)
-    config = replace(config, trunk="resnet18", input=InputSpec(96, 128), rpn=rpn, head=head)
-    provenance = Provenance(origin="trained", preset="paper")
-    description = Description(classes=list("abc"), config=config, threshold=0.05, provenance=provenance)
-    export(spread(config).state(), description, images.decode(PNG), tmp_path)
-    opened = []
-    monkeypatch.setattr(loading, "OnnxBackend", lambda path: opened.append(path) or OnnxBackend(path))
-    served, plain = load(tmp_path).backend, tmp_path / "model.onnx"
-    convolutions = [sum(node.op_type == "Conv" for node in onnx.load(path).graph.node) for path in (*opened, plain)]
-    assert convolutions == [17, 18]  # the RPN's 3x3 one has become matrix products
-    for inputs in (feed(2, 96, 128), feed(1, 160, 64)):
-        assert_same(served(*inputs), OnnxBackend(plain)(*inputs))
+def test_a_graph_that_finds_something_else_makes_no_version(tmp_path, monkeypatch):
+    def crossed(*traced):
+        graph = convert(*traced)
+        (classes,) = (node for node in graph.graph.node if node.output == ["classes"])
+        classes.op_type = "BitwiseNot"
+        return graph
+
+    convert = onnx_graph.convert
+    monkeypatch.setattr(onnx_graph, "convert", crossed)
+    provenance = Provenance(origin="trained", preset="fast")
+    description = Description(classes=list("abc"), config=tiny.CONFIG, threshold=0.05, provenance=provenance)
+    with pytest.raises(UserError, match="ONNX graph does not work, so no version is made"):
+        export(spread(tiny.CONFIG).state(), description, images.decode(PNG), tmp_path)
+    assert not (tmp_path / "manifest.json").exists()
 
 
 def test_int8_is_close_to_float32_and_does_not_depend_on_the_batch(version):
@@ -173,33 +162,10 @@ def test_the_weights_are_stored_once_and_read_back(version, detector):
         np.testing.assert_allclose(stored[name], value, rtol=2e-7, err_msg=name)
 
 
-@pytest.mark.parametrize(
-    ("seconds", "precision", "words"), [([1, 2], "int8", "is faster"), ([2, 1], "float32", "no faster")]
-)
-def test_the_faster_precision_is_served(version, seconds, precision, words):
-    readings = iter([0, seconds[0], 0, seconds[1]])
-    loaded = loading.fastest(version, verify(version), device="cpu", clock=lambda: next(readings))
-    assert (loaded.name, loaded.precision) == ("onnx", precision)
-    assert words in loaded.reason
-
-
-def test_once_int8_has_won_it_is_tested_but_not_timed(version):
-    loaded = loading.fastest(version, verify(version), device="cpu", int8_has_won=True, clock=pytest.fail)
-    assert loaded.precision == "int8"
-
-
-def test_the_next_command_knows_that_int8_has_won_but_not_that_it_was_asked_for(version, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(loading, "fastest", partial(loading.fastest, clock=iter([0, 1, 0, 2]).__next__))
-    assert "asked for" in load(version, "auto", "int8").reason
-    assert "is faster" in load(version).reason
-    assert "when last timed" in load(version).reason
-
-
 def test_int8_that_gives_other_results_here_is_not_served(version, tmp_path):
     wrong = {"verdict": "Kept.", "self_test": [{"box": [0, 0, 1, 1], "score": 1, "class_index": 0}]}
     folder = variant(version, tmp_path / "1", int8=wrong)
-    loaded = loading.fastest(folder, verify(folder), device="cpu", int8_has_won=True)
+    loaded = loading.fastest(folder, verify(folder), device="cpu")
     assert (loaded.precision, "int8 does not work on this processor" in loaded.reason) == ("float32", True)
     with pytest.raises(BadVersionError, match="self-test"):
         load(folder, "onnx", "int8")

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from model.ops import winograd
 from model.ops.convolution import convolve
 
 
@@ -18,12 +17,3 @@ def test_values_and_gradients_equal_tensorflows_own(size):
         results.append([y, *tape.gradient(y, [x, kernel], upstream)])
     for ours, theirs in zip(*results, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-10)
-
-
-@pytest.mark.parametrize("sides", [(1, 1), (4, 8), (7, 7), (10, 5)])
-def test_winograd_equals_tensorflows_own_at_open_shapes(sides):
-    random = np.random.default_rng(0)
-    x, kernel = (random.standard_normal(shape, np.float32) for shape in ((2, *sides, 6), (3, 3, 6, 5)))
-    signature = [tf.TensorSpec([None, None, None, 6]), tf.TensorSpec(kernel.shape)]
-    ours = tf.function(winograd.convolve, signature, autograph=False)(x, kernel)
-    np.testing.assert_allclose(ours, tf.nn.conv2d(x, kernel, 1, "SAME"), atol=2e-4)

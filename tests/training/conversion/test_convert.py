@@ -9,7 +9,6 @@ import safetensors.numpy
 
 from model import pretrained
 from model.errors import UserError
-from model.export.draft import Draft
 from model.files import sha256
 from model.inference.saved_model import SavedModelBackend
 from model.inference.self_test import self_test_input
@@ -96,7 +95,6 @@ def test_class_names_are_generated_or_read(tmp_path):
 def test_coco_is_downloaded_checked_and_published_with_its_names_and_epsilon(checkpoint, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(Draft, "add_graph", lambda *_: False)  # most of the time; test_onnx.py converts these presets
     arguments = ["coco", "--store", str(tmp_path), "--min-size", "64", "--max-size", "96"]
     monkeypatch.setattr(sys, "argv", ["convert", *arguments])
     with serving_files(checkpoint.parent) as address:

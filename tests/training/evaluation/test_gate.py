@@ -6,7 +6,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from model.config import InputSpec
 from model.store.live import HeldBackError
 from model.store.versions import DEFAULT_STORE, StoredModel
 from tests.support.pictures import PNG, RED_BOX
@@ -16,7 +15,6 @@ from training import convert
 from training.datasets.records import Dataset
 from training.engine.run_folder import RunFolder
 from training.evaluation.gate import Gate
-from training.evaluation.int8_trial import judge, on_training_photos
 from training.evaluation.scores import score
 from training.evaluation.thresholds import ENOUGH_BOXES
 from training.stages.publishing import publish
@@ -125,30 +123,3 @@ def test_a_checkpoint_replaces_the_users_model_only_by_force(store, spotter, mon
     monkeypatch.setattr(sys, "argv", ["convert", "missing.pth", *flags])
     with pytest.raises(HeldBackError if is_held_back else FileNotFoundError):
         convert.main()
-
-
-def test_int8_is_kept_only_if_neither_score_falls():
-    loose = score(SAMPLES, [found([[*RED_BOX[:3], RED_BOX[3] + 5]], [0.9])] * len(SAMPLES), ["red"])
-    assert loose.map50 == RIGHT.map50
-    assert [judge(RIGHT, other, "these")[0] for other in (RIGHT, loose, BLIND)] == [True, False, False]
-    assert judge(loose, RIGHT, "these")[0]
-    assert not judge(*[score([sample([])], [found([], [])], ["red"])] * 2, "these")[0]
-
-
-def test_without_validation_int8_is_calibrated_as_it_is_served_and_judged_at_a_size_that_did_not_train(tmp_path):
-    (tmp_path / "a.png").write_bytes(PNG)
-    widths = {"float32": [], "int8": [], "calibration": []}
-
-    def backend(name):
-        return lambda _, sizes: widths[name].append(sizes[0][1]) or [THE_BOX]
-
-    def add_int8(feeds):
-        widths["calibration"] += [sizes[0][1] for _, sizes in feeds]
-        return backend("int8")
-
-    draft = SimpleNamespace(float32=lambda: backend("float32"), add_int8=add_int8)
-    record = on_training_photos(
-        draft, InputSpec(384, 512), ["red"], Dataset(tmp_path, "", ["red"], {"train": SAMPLES}, [])
-    )
-    assert record.verdict.startswith("int8 is kept: on 16 training photos")
-    assert widths == {"float32": [480] * 16, "int8": [480] * 16, "calibration": [512] * 8}
