@@ -12,7 +12,7 @@ from model.imaging import search
 from model.imaging.images import ImageError
 from model.outputs import guard
 from model.store.manifest import SELF_TEST_IMAGE, BadVersionError, Provenance
-from training.datasets.arguments import add_data_arguments, dataset_from
+from training.datasets.arguments import add_data_arguments, data_keywords
 
 if TYPE_CHECKING:
     from training.datasets.records import Dataset, Sample
@@ -32,16 +32,24 @@ def _choose_images(
     arguments: argparse.Namespace, models: list[Provenance]
 ) -> "tuple[list[tuple[str, Path]], tuple[Dataset, list[Sample]] | None, str]":
     """Each image's name and file, their labels if there are any, and a sentence on where they came from."""
-    from training.datasets.selection import select
+    from training.datasets.load import load_reviewed
+    from training.datasets.selection import for_scoring, select
 
     if arguments.data is None:
         versions = zip(arguments.titles, arguments.versions, strict=True)
         files = [(f"The self-test image of {title}", folder / SELF_TEST_IMAGE) for title, folder in versions]
         return files, None, "Without --data, only the two self-test images are compared."
+    keywords = data_keywords(arguments)
     try:
-        dataset = dataset_from(arguments)
+        dataset = load_reviewed(arguments.data, **keywords)
     except UserError as error:
-        if arguments.format or arguments.split or not all(path.is_dir() for path in arguments.data):
+        if (
+            arguments.format
+            or arguments.split
+            or arguments.rename
+            or arguments.drop
+            or not all(path.is_dir() for path in arguments.data)
+        ):
             raise
         notes = [str(error)]
         found = [p for p in search.find(map(str, arguments.data), notes.append, notes.append) if not search.is_video(p)]
@@ -51,8 +59,9 @@ def _choose_images(
         files = [(os.path.relpath(path, root), Path(path)) for path in found]
         return files, None, "\n".join([*notes, "The images are compared without labels, so there are no scores."])
     samples, *_, note = select(dataset, arguments.split, models)
+    dataset = for_scoring(dataset, samples)
     if dataset.problems:
-        note += f" Problems in the data: {len(dataset.problems)}. `python -m training.check` lists them."
+        note += f" Problems in the data: {len(dataset.problems)}. `rcnn-serve check` lists them."
     return [(sample.name, dataset.root / sample.name) for sample in samples], (dataset, samples), note
 
 
@@ -97,13 +106,14 @@ def main() -> None:
     if labelled:
         dataset, samples = labelled
         tables.insert(0, report.accuracy_table(comparison, samples, dataset.classes))
+        labelled_classes = [name for name in dataset.classes if name not in dataset.empty_classes]
         for each in contenders:
-            if unknown := [name for name in dataset.classes if labels.find(name, each.manifest.classes) is None]:
+            if unknown := [name for name in labelled_classes if labels.find(name, each.manifest.classes) is None]:
                 notes.append(f"These classes score zero for {each.title}, which lacks them: {', '.join(unknown)}.")
     say("\n".join(notes))
-    for table in tables:
-        say(f"\n{table.caption}")
-        show_table(table.header, table.rows)
+    for caption, table in tables:
+        say(f"\n{caption}")
+        show_table(*table)
     report.write_page(out, comparison, notes, tables)
     say(f"The images where they differ most: {out}")
 

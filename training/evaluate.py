@@ -1,21 +1,127 @@
-"""`python -m training.evaluate`: score a stored version on a split."""
+"""`rcnn_serve.evaluate` and `python -m training.evaluate`: score a stored version on labelled photos."""
 
 import argparse
 import json
+import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import get_args
+from typing import TYPE_CHECKING, Unpack, get_args
 
 from model import extras, labels, runtime
 from model.errors import UserError, run_command
-from model.inference import sizes
+from model.inference import loading, sizes
 from model.inference.backend import BackendChoice, PrecisionChoice
-from model.inference.filtering import checked_filter
-from model.inference.loading import load
+from model.inference.filtering import Threshold, checked_filter, parse_threshold
 from model.outputs import guard
 from model.store.locate import locate
-from training.datasets.arguments import add_data_arguments, dataset_from
+from training.datasets.arguments import DataKeywords, add_data_arguments, data_keywords
+
+if TYPE_CHECKING:
+    from training.evaluation.scores import Evaluation
 
 _REPORT = "report.html"
+
+
+def evaluate(
+    data: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+    model: str | Path | None = None,
+    *,
+    name: str | None = None,
+    split: str | None = None,
+    threshold: Threshold = None,
+    image_size: int | None = None,
+    tile: bool | None = None,
+    out: str | Path | None = None,
+    backend: BackendChoice = "auto",
+    precision: PrecisionChoice = "auto",
+    **reading: Unpack[DataKeywords],
+) -> "Evaluation":
+    """Score a model on labelled photos, as `rcnn-serve evaluate` does. It needs the `[train]` extra.
+
+    Args:
+        data: A folder, a zip, a `data.yaml` or one label file, or a list of them to read as one.
+        model: A store, a version's folder, a run's `path`, or "default". Without it, the live version of
+            `./model-store`, or else the default model.
+        name: The model's name in the store.
+        split: "train", "val", "test" or "all". Without it, `val`; or in data that has no splits, every photo that
+            the model did not train on.
+        threshold: For precision and recall, in place of the model's recommended thresholds: a number, or a dict by
+            class name. It does not change AP.
+        image_size: The long side of the model's input, in place of the one that it was trained for.
+        tile: Whether to search large photos in tiles too. Without it, as the model was trained.
+        out: A folder to write `report.html` into, with the mistakes and the worst photos. No file is replaced.
+        backend: "onnx" or "tensorflow". "auto" chooses as the service would.
+        precision: "float32", "float16" or "int8". "auto" chooses as the service would.
+        **reading: How to read the data, as the command's flags: `format`, `unlabelled`, `exclude`, `encoding`,
+            `box_format`, `yolo_rows`, `accept_unreviewed`, `rename={"OLD": "NEW"}` and `drop=["CLASS"]`.
+
+    Returns:
+        The scores. `map50` and `map` are the means over the classes. `classes` and `sizes` hold `boxes`, `ap50`, `ap`,
+        `precision` and `recall` for each class and each size of object, and `to_pandas()` has the former as a table.
+        `images` counts the scored photos, and `report` is the report's path. A notebook shows the scores as tables.
+
+    Raises:
+        UserError: If the data, the model or an argument cannot be used. The message says why.
+
+    Example:
+        ```python
+        from rcnn_serve import evaluate
+
+        scores = evaluate("my-test", model="model-store", out="my-report")
+        print(scores.map50, scores.classes["helmet"].recall, scores.sizes["small"].recall)
+        scores.to_pandas().sort_values("ap50")
+        ```
+    """
+    extras.require("train", "evaluate()")
+    from training.console import say
+    from training.datasets.load import load_reviewed
+    from training.datasets.selection import for_scoring, select
+    from training.evaluation import scores, stored_version
+
+    runtime.prepare()
+    wanted = checked_filter(threshold, None, ())
+    if image_size is not None:
+        sizes.checked_size(image_size)
+    for keyword, value, choice in (("backend", backend, BackendChoice), ("precision", precision, PrecisionChoice)):
+        if value not in get_args(choice):
+            raise UserError(f"{keyword} must be one of {', '.join(get_args(choice))}, not {value!r}.")
+    report = None if out is None else Path(out, _REPORT)
+    if report:
+        guard.claim(report.parent, [_REPORT])
+    folder, stored = locate(model, name)
+    manifest = sizes.resized(stored, image_size, tile)
+    thresholds = dict(zip(manifest.classes, wanted.thresholds(manifest).tolist(), strict=True))
+    served = manifest.model_copy(update={"class_thresholds": thresholds})
+
+    dataset = load_reviewed(data, **reading)
+    samples, trained_on, left_out, note = select(dataset, split, [manifest.provenance])
+    known = labels.match(dataset.classes, manifest.classes)
+    unknown = [label for label, index in zip(dataset.classes, known, strict=True) if index is None]
+    if unknown == dataset.classes:
+        raise UserError(
+            f"The model knows none of the data's classes ({', '.join(unknown[:10])}). It knows "
+            f"{', '.join(manifest.classes[:10])}. Give them the model's names with --rename OLD=NEW."
+        )
+    if unknown:
+        say(f"The model does not know these classes, which score zero: {', '.join(unknown)}. See --rename and --drop.")
+    dataset = for_scoring(dataset, samples)
+    if dataset.problems:
+        say(f"Problems in the data: {len(dataset.problems)}. `rcnn-serve check` lists them.")
+    say(note)
+
+    spec = manifest.config.input
+    loaded = loading.load(folder, stored, backend, precision, "auto", spec)
+    size = f" at {spec.long_side} px{' on tiles' if spec.tiling else ''}" if manifest is not stored else ""
+    subject = f"{folder}{size}, with {loaded.name} in {loaded.precision}."
+    say(f"{subject} {loaded.reason}")
+    found = stored_version.predict(loaded.backend, spec, manifest.classes, dataset, samples, "Scoring")
+    scored = scores.score(samples, found, dataset.classes).served_by(served)
+    result = scores.Evaluation(**vars(scored), trained_on=trained_on, left_out=left_out, report=report)
+    if report:
+        from training.reporting.report import Report
+
+        guard.write(report, Report(dataset, scores=result, notes=[f"The model is {subject}", note]).html().encode())
+    return result
 
 
 def main() -> None:
@@ -31,7 +137,11 @@ def main() -> None:
         help="train, val, test or all (default: val; with no splits, the photos that the model did not train on)",
     )
     parser.add_argument(
-        "--threshold", type=float, metavar="X", help="for precision and recall (default: the recommended ones)"
+        "--threshold",
+        action="append",
+        default=[],
+        metavar="[CLASS=]X",
+        help="for precision and recall (default: the recommended ones)",
     )
     parser.add_argument(
         "--image-size",
@@ -48,55 +158,21 @@ def main() -> None:
     parser.add_argument("--precision", choices=get_args(PrecisionChoice), default="auto")
     arguments = parser.parse_args()
     extras.require("train")
-    runtime.prepare()
 
     from training.console import console, say
-    from training.datasets.selection import select
-    from training.evaluation import scores, stored_version
+    from training.reporting import verdict
 
     console.stderr = arguments.json
-    checked_filter(arguments.threshold, None, ())
-    if arguments.image_size is not None:
-        sizes.checked_size(arguments.image_size)
-    if arguments.out:
-        guard.claim(arguments.out, [_REPORT])
-    folder, stored = locate(arguments.model, arguments.name)
-    manifest = sizes.resized(stored, arguments.image_size, arguments.tile)
-    dataset = dataset_from(arguments)
-    samples, trained_on, left_out, note = select(dataset, arguments.split, [manifest.provenance])
-    unknown = [
-        n for n, k in zip(dataset.classes, labels.match(dataset.classes, manifest.classes), strict=True) if k is None
-    ]
-    if unknown == dataset.classes:
-        raise UserError(
-            f"The model knows none of the data's classes ({', '.join(unknown[:10])}). Name them as the model does."
-        )
-    if unknown:
-        say(f"The model does not know these classes, which score zero: {', '.join(unknown)}.")
-    if dataset.problems:
-        say(f"Problems in the data: {len(dataset.problems)}. `python -m training.check` lists them.")
-    say(note)
-
-    loaded = load(folder, stored, arguments.backend, arguments.precision, "auto", manifest.config.input)
-    spec = manifest.config.input
-    size = f" at {spec.long_side} px{' on tiles' if spec.tiling else ''}" if manifest is not stored else ""
-    subject = f"{folder}{size}, with {loaded.name} in {loaded.precision}."
-    say(f"{subject} {loaded.reason}")
-    found = stored_version.predict(loaded.backend, spec, manifest.classes, dataset, samples, "Scoring")
-    if arguments.threshold is not None:
-        manifest = manifest.model_copy(update={"threshold": arguments.threshold, "class_thresholds": {}})
-    result = scores.score(samples, found, dataset.classes).served_by(manifest)
+    arguments.threshold = parse_threshold(arguments.threshold)
+    flags = ("model", "name", "split", "threshold", "image_size", "tile", "out", "backend", "precision")
+    result = evaluate(arguments.data, **{flag: getattr(arguments, flag) for flag in flags}, **data_keywords(arguments))
     if arguments.json:
-        print(json.dumps(result.to_json() | {"images": len(samples), "trained_on": trained_on, "left_out": left_out}))
+        print(json.dumps(result.to_json()))
     else:
         result.show()
-    if arguments.out:
-        from training.reporting.report import Report
-
-        report = Report(dataset, samples, found, result, notes=[f"The model is {subject}", note])
-        guard.claim(arguments.out, [_REPORT])  # again, since scoring may have taken long
-        arguments.out.mkdir(parents=True, exist_ok=True)
-        report.write(arguments.out / _REPORT)
+        say("\n".join(verdict.sentences(result)))
+    if result.report:
+        say(f"Report: {result.report}")
 
 
 if __name__ == "__main__":

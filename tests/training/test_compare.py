@@ -52,6 +52,8 @@ def test_unlabelled_photos_through_the_store_command(store, tmp_path, monkeypatc
     assert "differ on 2 of 3 images" in printed
     assert rows(page)[:4] == [[*row.split()] for row in ("red 2 0 0", "green 0 0 1", "blue 0 2 0", "all 2 2 1")]
     assert re.findall("<h3>(.*)</h3>", page.read_text()) == ["two &lt;b&gt;.png", "one.png"]
+    captions = [re.sub("<.*?>", "", text) for text in re.findall("<figcaption>(.*)</figcaption>", page.read_text())]
+    assert captions[:2] == ["version 1 finds 2", "version 2 finds 2: 1 lost, 1 gained"]
 
 
 def test_labelled_data_gives_scores_precision_and_recall(run, tmp_path):
@@ -63,9 +65,9 @@ def test_labelled_data_gives_scores_precision_and_recall(run, tmp_path):
         put(tmp_path / f"data/val/{name}.xml", voc_xml(labelled, f"{name}.png", (128, 96)))
     assert "2 labelled images" in run("--data", "data")
     blue, red, total = rows(tmp_path / "compare.html")[:3]
-    assert (blue[0], *blue[3:]) == ("blue", "n/a/0.500", "0.000/1.000")
-    assert (*red[:2], *red[3:]) == ("red", "0.505/0.505", "1.000/1.000", "0.500/0.500")
-    assert total[3:] == ["1.000/0.667", "0.333/0.667"]
+    assert (blue[0], *blue[3:]) == ("blue", "n/a → 0.500", "0.000 → 1.000")
+    assert (*red[:2], *red[3:]) == ("red", "0.505 → 0.505", "1.000 → 1.000", "0.500 → 0.500")
+    assert total[3:] == ["1.000 → 0.667", "0.333 → 0.667"]
     with pytest.raises(UserError, match="no split test"):
         run("--data", "data", "--split", "test")
 

@@ -1,3 +1,4 @@
+import importlib
 import json
 import sys
 
@@ -6,12 +7,14 @@ import pytest
 from model.errors import UserError
 from model.files import sha256
 from model.store.manifest import short_digest
+from tests.support import datasets
 from tests.support.datasets import put, voc_xml
-from tests.support.pictures import encode, picture
+from tests.support.pictures import RED_BOX, encode, picture
 from tests.support.spotter import variant
+from tests.support.users import forbidden_folder
 from training import evaluate
+from training.datasets import holdout
 from training.datasets.load import load
-from training.datasets.splits import as_released
 
 
 def label(folder, numbers):
@@ -51,7 +54,8 @@ def test_data_without_splits_is_scored_whole_but_for_what_the_model_trained_on(r
 
 def test_an_older_version_knows_its_own_dataset_again(run, tmp_path):
     label(tmp_path / "data", range(20))
-    then = as_released(load(tmp_path / "data"), 2)
+    whole = load(tmp_path / "data")
+    then = holdout.moved_to_validation(whole, {s.name for s in whole.samples if holdout.lot(s.digest) < 0.15})
     assert counts(run(data_fingerprint=then.fingerprint())) == (len(then.splits["val"]), len(then.splits["train"]), 0)
     assert counts(run(data_fingerprint="another")) == (20, 0, 0)
 
@@ -68,7 +72,7 @@ def test_a_named_split_is_scored_whole_and_a_threshold_changes_recall_but_not_ma
 def test_with_train_and_test_the_test_split_is_scored_once_all_of_train_was_used(run, tmp_path):
     digests = label(tmp_path / "data/train", range(10))
     label(tmp_path / "data/test", range(10, 15))
-    held_out = len(load(tmp_path / "data").splits["val"])
+    held_out = len(holdout.with_validation(load(tmp_path / "data")).held_out)
     assert [counts(run(trained_on=seen))[0] for seen in ([], digests)] == [held_out, 5]
 
 
@@ -82,6 +86,55 @@ def test_the_report_shows_the_worst_images_and_replaces_nothing(run, tmp_path):
     assert ("The run" in page, "published" in page) == (False, False)
     with pytest.raises(UserError, match=r"already holds report\.html"):
         run(f"--out={tmp_path}/new/out")
+
+
+def test_false_alarms_of_a_class_that_is_declared_and_has_no_box_count_and_are_no_problem(spotter, tmp_path):
+    put(tmp_path / "data/images/a.png", encode(picture(red=(32, 24, 64, 48), green=(80, 50, 120, 90))))
+    put(tmp_path / "data/labels/a.txt", "0 0.375 0.375 0.25 0.25")
+    put(tmp_path / "data/classes.txt", "red\ngreen\nyeti\n")
+    scores = evaluate.evaluate(tmp_path / "data", spotter, out=tmp_path / "out")
+    assert (scores.map50, scores.total.precision, scores.classes["green"].precision) == (pytest.approx(1), 0.5, 0)
+    for part in ("50% of what it reports is right", "Problems in the data: 0", "next to no small objects"):
+        assert part in scores.report.read_text()
+
+
+def test_from_python_twice_with_a_table_and_a_display(spotter, tmp_path):
+    put(tmp_path / "data/a.png", encode(picture(red=RED_BOX)))
+    put(tmp_path / "data/a.xml", voc_xml([("brick", *RED_BOX), ("<b>", 1, 1, 5, 5)], size=(128, 96)))
+    both = evaluate.evaluate(str(tmp_path / "data"), spotter, rename={"brick": "red"})
+    one = evaluate.evaluate([tmp_path / "data"], spotter, rename={"brick": "red"}, drop="<b>", threshold={"red": 0.95})
+    assert (both.map50, one.map50, one.map, one.images) == pytest.approx((0.5, 1, 1, 1))
+    assert [scores.to_pandas().loc["red", "recall"] for scores in (both, one)] == [1, 0]
+    assert "<td>&lt;b&gt;</td><td>1</td><td>0.000</td>" in both._repr_html_()
+    assert {size: each["recall"] for size, each in both.to_json()["sizes"].items()} == {
+        "small": 0,
+        "medium": None,
+        "large": 1,
+    }
+
+
+@pytest.mark.parametrize(
+    ("keywords", "cause"),
+    [
+        ({}, r"knows none of the data's classes \(cat, dog\). It knows red.*--rename"),
+        ({"data": "missing"}, "missing does not exist"),
+        ({"model": "missing"}, "no folder missing"),
+        ({"threshold": 2}, "from 0 to 1"),
+        ({"backend": "torch"}, "backend must be one of"),
+        ({"splt": "val"}, "no such keyword"),
+    ],
+)
+def test_from_python_a_mistake_raises(spotter, tmp_path, keywords, cause):
+    datasets.voc_beside(tmp_path)
+    with pytest.raises(UserError, match=cause):
+        evaluate.evaluate(**{"data": tmp_path, "model": spotter} | keywords)
+
+
+def test_it_says_that_it_cannot_write_before_it_reads(monkeypatch):
+    monkeypatch.setattr("model.extras.require", lambda *_: None)  # that user may not look into the environment
+    importlib.import_module("training.evaluation.stored_version")
+    with forbidden_folder() as folder, pytest.raises(UserError, match=r"Cannot write.*belongs to"):
+        evaluate.evaluate("missing", out=folder)
 
 
 def test_a_larger_size_or_tiles_score_a_small_object(run, tmp_path):

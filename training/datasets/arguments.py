@@ -1,9 +1,9 @@
-"""The flags that name a dataset, which several commands share."""
+"""The flags that name a dataset and say how to read it, which several commands share, and the same as keywords."""
 
 import argparse
-import itertools
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, TypedDict, cast
 
 from model.errors import UserError
 from training.datasets import formats
@@ -12,10 +12,21 @@ if TYPE_CHECKING:
     from training.datasets.records import Dataset
 
 
+class DataKeywords(TypedDict, total=False):
+    format: str | Sequence[str] | None
+    unlabelled: Literal["skip", "background"]
+    exclude: str | Sequence[str] | None
+    encoding: str | None
+    box_format: Literal["xyxy", "xywh", "cxcywh"] | None
+    yolo_rows: Literal["box", "polygon"] | None
+    accept_unreviewed: bool
+    rename: Mapping[str, str] | None
+    drop: str | Sequence[str] | None
+
+
 def add_data_arguments(parser: argparse.ArgumentParser, required: bool = True) -> None:
     fallback = "" if required else " (default: ./data, or else generated shapes)"
-    add = parser.add_argument
-    add(
+    parser.add_argument(
         "--data",
         type=Path,
         action="append",
@@ -24,6 +35,11 @@ def add_data_arguments(parser: argparse.ArgumentParser, required: bool = True) -
         help=f"images and their labels: a folder, a zip, a data.yaml or one label file. Repeat it to read "
         f"several as one{fallback}",
     )
+    add_reading_arguments(parser)
+
+
+def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     add(
         "--format",
         choices=formats.names(),
@@ -32,33 +48,34 @@ def add_data_arguments(parser: argparse.ArgumentParser, required: bool = True) -
     )
     add("--unlabelled", choices=["skip", "background"], default="skip", help="images with no labels (default: skip)")
     add("--exclude", action="append", metavar="PATH", help="a folder or file in the dataset not to read; * is allowed")
-    add("--encoding", type=_encoding, metavar="NAME", help="of label files that are not UTF-8 or UTF-16, such as gbk")
+    add("--encoding", metavar="NAME", help="of label files that are not UTF-8 or UTF-16, such as gbk")
     add("--box-format", choices=["xyxy", "xywh", "cxcywh"], help="where a CSV or JSONL file does not say")
     add("--yolo-rows", choices=["box", "polygon"], help="what YOLO rows with more than five values start with")
     add("--accept-unreviewed", action="store_true", help="use a model's boxes, from predict or --capture-dir")
+    add("--rename", type=_pair, action="append", metavar="OLD=NEW", help="give a class another name, or merge two")
+    add("--drop", action="append", metavar="CLASS", help="read the data without this class's boxes")
 
 
-def _encoding(name: str) -> str:
-    try:
-        b"\xff ".decode(name, "replace")
-    except (LookupError, UnicodeError):
-        raise argparse.ArgumentTypeError(f"{name!r} is no known encoding. Try gbk, cp1251 or cp1252") from None
-    return name
+def _pair(text: str) -> tuple[str, str]:
+    old, _, new = (part.strip() for part in text.rpartition("="))
+    if not (old and new):
+        raise argparse.ArgumentTypeError(f"{text!r} is not OLD=NEW, as in kitten=cat")
+    return old, new
+
+
+def data_keywords(arguments: argparse.Namespace) -> DataKeywords:
+    rename: dict[str, str] = {}
+    for old, new in arguments.rename or ():
+        if rename.setdefault(old, new) != new:
+            raise UserError(f"--rename gives {old} two names, {rename[old]} and {new}. Give it one.")
+    given = {name: getattr(arguments, name) for name in DataKeywords.__annotations__}
+    return cast(DataKeywords, given | {"rename": rename})
 
 
 def dataset_from(arguments: argparse.Namespace, only_looking: bool = False) -> "Dataset":
     """A model's own boxes are refused, unless the command is `only_looking`."""
     # Not before the command has checked for the [train] extra.
-    from training.datasets.load import load_all
-    from training.datasets.records import Choices
+    from training.datasets.holdout import with_validation
+    from training.datasets.load import load, load_reviewed
 
-    paths, named = arguments.data, arguments.format or [None]
-    if len(named) not in (1, len(paths)):
-        raise UserError(f"--format is given {len(named)} times. Give it once, or once for each --data.")
-    sources = dict.fromkeys(zip(paths, itertools.cycle(named)))
-    choices = Choices(*(getattr(arguments, name) for name in Choices._fields))
-    dataset = load_all(sources, arguments.unlabelled == "background", choices)
-    if dataset.unreviewed and not (only_looking or arguments.accept_unreviewed):
-        where = f"{paths[0]}: " if len(sources) == 1 else ""
-        raise UserError(f"{where}{dataset.unreviewed[0]} To use them as they are, pass --accept-unreviewed.")
-    return dataset
+    return with_validation((load if only_looking else load_reviewed)(arguments.data, **data_keywords(arguments)))

@@ -10,14 +10,14 @@ import numpy as np
 
 from model.runtime import usable_cores
 from training.datasets import checks, classes, formats, rivals
-from training.datasets.folder import Folder, suffix
+from training.datasets.folder import Folder, stem, suffix
 from training.datasets.records import SPLITS, Dataset, Entry, Findings, Sample
 
 Inspected = dict[tuple[Path, str], checks.ImageFacts | str]  # by root and image
 
 
-def assemble(folder: Folder, name: str, findings: Findings, inspected: Inspected, background: bool) -> Dataset:
-    entries = itertools.chain(formats.reader(name).read(folder, findings), _unlabelled(folder, findings, background))
+def assemble(folder: Folder, name: str, findings: Findings, inspected: Inspected) -> Dataset:
+    entries = itertools.chain(formats.reader(name).read(folder, findings), _unlabelled(folder, findings))
     read: list[rivals.Labelled] = []
     indices: dict[str, int] = {}
     for entry, facts in _with_facts(folder, entries, findings, inspected):
@@ -34,7 +34,10 @@ def assemble(folder: Folder, name: str, findings: Findings, inspected: Inspected
             boxes = np.array([label.box for label in labels], np.float32).reshape(-1, 4)
             numbers = np.array([indices.setdefault(label.name, len(indices)) for label in labels], np.int32)
             kinds = np.array([label.kind for label in labels], np.uint8)
-            sample = Sample(entry.image, *facts[:3], boxes, numbers, kinds)
+            own_file = entry.source if entry.source != entry.image and stem(entry.source) == stem(entry.image) else None
+            sample = Sample(
+                entry.image, *facts[:3], boxes, numbers, kinds, signature=facts.signature, label_file=own_file
+            )
             read.append(rivals.Labelled(sample, split, entry.source, entry.line, entry.is_whole))
 
     read = rivals.one_for_each_image(read, list(indices), findings)
@@ -44,7 +47,7 @@ def assemble(folder: Folder, name: str, findings: Findings, inspected: Inspected
     return classes.settle(dataset, {each.sample.name for each in read if not each.is_whole}, folder, findings)
 
 
-def _unlabelled(folder: Folder, findings: Findings, background: bool) -> Iterator[Entry]:
+def _unlabelled(folder: Folder, findings: Findings) -> Iterator[Entry]:
     """To be consumed after the reader, which notes the images that it met."""
     if not findings.mentioned:
         return
@@ -56,7 +59,7 @@ def _unlabelled(folder: Folder, findings: Findings, background: bool) -> Iterato
     for image in folder.images:
         if image in known or (is_partial and posixpath.dirname(image) not in covered):
             continue
-        if background:
+        if folder.choices.unlabelled == "background":
             yield Entry(image, image, split=folder.splits.of(image) or "train")
         else:
             message = "has no labels. Skipped; `--unlabelled background` would use it."

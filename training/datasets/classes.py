@@ -27,6 +27,7 @@ def settle(read: Dataset, half_read: Collection[str], folder: Folder, findings: 
     for name in dict.fromkeys(findings.classes):
         if name and name not in dataset.classes and not _NO_CLASS.fullmatch(labels.key(name)):
             findings.add("empty-class", ".", None, f"the class {name} has no boxes, and is dropped.")
+            dataset.empty_classes = [*dataset.empty_classes, name]
     released = {name: name for name in read.classes if name.lower() != _NO_CLASS_AS_RELEASED.get(read.format)}
     is_same = names == released and not half_read
     dataset.as_read = replace(dataset) if is_same else _renamed(read, released, findings.classes)
@@ -97,7 +98,10 @@ def _renamed(dataset: Dataset, names: dict[str, str], listed: list[str]) -> Data
         for split, samples in dataset.splits.items()
         if samples
     }
-    return replace(dataset, classes=order, splits=splits)
+    has_regions = order and any(name not in names for name in _counts(dataset))
+    return replace(
+        dataset, classes=order, splits=splits, region_classes=frozenset([order[commonest]] if has_regions else [])
+    )
 
 
 def look_alikes(dataset: Dataset) -> Iterator[Problem]:

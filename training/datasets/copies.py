@@ -1,7 +1,7 @@
 """Which samples are the same photo: the same file, or a resized or re-encoded copy."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,9 +16,8 @@ class Twin(NamedTuple):
 
 
 class Copies:
-    def __init__(self, root: Path, signatures: Mapping[str, bytes]) -> None:
-        """`signatures` are by digest."""
-        self._root, self._signatures = root, signatures
+    def __init__(self, root: Path) -> None:
+        self._root = root
         self._is_copy = functools.cache(likeness.match_in_detail)
 
     def between(self, first: Sequence[Sample], second: Sequence[Sample]) -> Iterator[Twin]:
@@ -26,7 +25,7 @@ class Copies:
         if not (first and second):
             return
         identical = {sample.digest: sample for sample in reversed(first)}
-        alike = likeness.twins(*([self._signatures[s.digest] for s in samples] for samples in (first, second)))
+        alike = likeness.twins(*([s.signature for s in samples] for samples in (first, second)))
         for position, sample in enumerate(second):
             if sample.digest in identical:
                 yield Twin(sample, identical[sample.digest], True)

@@ -15,9 +15,8 @@ def export(dataset: Dataset, path: Path) -> None:
     annotations: list[dict[str, object]] = []
     for split, samples in dataset.splits.items():
         for sample in samples:
-            own_split = "train" if dataset.carved and split == "val" else split
             id_, size = len(images) + 1, {"width": sample.width, "height": sample.height}
-            images.append({"id": id_, "file_name": sample.name, **size, "split": own_split})
+            images.append({"id": id_, "file_name": sample.name, **size, "split": split})
             rows = zip(sample.boxes.tolist(), sample.classes.tolist(), sample.kinds.tolist(), strict=True)
             for (xmin, ymin, xmax, ymax), index, kind in rows:
                 box = [round(value, 3) for value in (xmin, ymin, xmax - xmin, ymax - ymin)]

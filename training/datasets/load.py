@@ -2,49 +2,86 @@
 
 import contextlib
 import dataclasses
-from collections import Counter
-from collections.abc import Iterable, Iterator
+import itertools
+import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Unpack
 
-from training.datasets import classes, formats, rivals, splits
+from pydantic import ValidationError
+
+from model import labels
+from model.errors import UserError
+from training.datasets import classes, formats, renaming, rivals, splits
+from training.datasets.arguments import DataKeywords
 from training.datasets.assembly import Inspected, assemble
-from training.datasets.copies import Copies
 from training.datasets.folder import Folder, suffix
 from training.datasets.merging import merge
 from training.datasets.model_labels import ModelLabels
-from training.datasets.records import Choices, Dataset, DatasetError, Findings, Kind, Problem, Sample
+from training.datasets.records import Choices, Dataset, DatasetError, Findings, NoLabelsError, Problem
+from training.datasets.records import count_boxes as count_boxes
+from training.datasets.renaming import rare_classes as rare_classes
 from training.datasets.sources import open_folder
 from training.datasets.split_names import SplitNames, split_as_released, split_named_in
 from training.datasets.text import UNDECODED
 
-_RARE = 10  # training boxes
+Data = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
 _REASONS = 10
 
 
-def load(
-    root: Path, label_format: str | None = None, unlabelled_is_background: bool = False, choices: Choices | None = None
-) -> Dataset:
-    """`root` is a folder, a zip, a YAML file or one label file."""
-    return load_all([(root, label_format)], unlabelled_is_background, choices or Choices())
-
-
-def load_all(sources: Iterable[tuple[Path, str | None]], background: bool, choices: Choices) -> Dataset:
-    """As one dataset. Each source comes with its format, if the user chose one."""
+def load(data: Data, **keywords: Unpack[DataKeywords]) -> Dataset:
+    """With the splits that it states. `data` is a folder, a zip, a YAML file or one label file, or several as one."""
+    choices = _checked(keywords)
+    try:
+        paths = [Path(path) for path in ([data] if isinstance(data, str | os.PathLike) else data)]
+    except TypeError:
+        paths = []
+    if not paths:
+        raise UserError(f"The data must be a path or a list of paths, not {data!r:.80}.")
+    if len(choices.format) not in (0, 1, len(paths)):
+        raise UserError(f"--format is given {len(choices.format)} times. Give it once, or once for each --data.")
+    sources = dict.fromkeys(zip(paths, itertools.cycle(choices.format or [""])))
     inspected: Inspected = {}
-    dataset = merge([_read(root, label_format, background, choices, inspected) for root, label_format in sources])
-    signatures = {facts.digest: facts.signature for facts in inspected.values() if not isinstance(facts, str)}
-    dataset = splits.settle(dataset, Copies(dataset.root, signatures))
-    dataset.problems += [*rare_classes(dataset), *classes.look_alikes(dataset)]
+    dataset = merge([_read(root, label_format, choices, inspected) for root, label_format in sources])
+    dataset = splits.settle(renaming.apply(dataset, choices.rename, choices.drop))
+    empty = dict.fromkeys(dataset.empty_classes)
+    dataset.empty_classes = [name for name in empty if labels.find(name, dataset.classes) is None]
+    dataset.problems += classes.look_alikes(dataset)
     return dataset
 
 
-def _read(root: Path, label_format: str | None, background: bool, choices: Choices, inspected: Inspected) -> Dataset:
+def load_reviewed(data: Data, **keywords: Unpack[DataKeywords]) -> Dataset:
+    """To train on or to score by, so a model's own boxes are refused."""
+    dataset = load(data, **keywords)
+    if dataset.unreviewed and not keywords.get("accept_unreviewed"):
+        where = f"{dataset.title}: " if len(dataset.sources) == 1 else ""
+        raise UserError(f"{where}{dataset.unreviewed[0]} To use them as they are, pass --accept-unreviewed.")
+    return dataset
+
+
+def _checked(keywords: DataKeywords) -> Choices:
+    try:
+        choices = Choices.model_validate({name: value for name, value in keywords.items() if value is not None})
+        b"\xff ".decode(choices.encoding or "utf-8", "replace")
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = "There is no such keyword" if first["type"] == "extra_forbidden" else first["msg"]
+        raise UserError(f"{first['loc'][0]}={first['input']!r:.80}: {cause}.") from None
+    except (LookupError, ValueError):
+        raise UserError(f"{keywords.get('encoding')!r} is no known encoding. Try gbk, cp1251 or cp1252.") from None
+    if unknown := set(choices.format) - set(formats.names()):
+        raise UserError(f"{min(unknown)!r} is no format. Choose one of: {', '.join(formats.names())}.")
+    return choices
+
+
+def _read(root: Path, label_format: str | None, choices: Choices, inspected: Inspected) -> Dataset:
     everything = open_folder(root, choices)
     ours = ModelLabels(everything)
     for left_out in (ours.no_data | ours.last_resort, ours.no_data):
         folder = everything.without(left_out)
         folder.copies = ours.copies
-        datasets, unread = _read_each_format(folder, label_format, background, inspected)
+        datasets, unread = _read_each_format(folder, label_format, inspected)
         if not ours.last_resort or any(dataset.classes for dataset in datasets):
             break
     _check_encoding(folder, datasets)
@@ -61,7 +98,7 @@ def _read(root: Path, label_format: str | None, background: bool, choices: Choic
     ]
     if any(split != split_as_released(name) for name, split in folder.splits.asked.items()):
         folder.splits = SplitNames((), as_released=True)
-        dataset.as_read = assemble(folder, dataset.format, Findings(), inspected, background).as_read
+        dataset.as_read = assemble(folder, dataset.format, Findings(), inspected).as_read
     if "val" not in dataset.splits:
         dataset.unvalidated = frozenset(sample.name for sample in dataset.splits.get("train", []))
         dataset.unsplit = frozenset() if "test" in dataset.splits else dataset.unvalidated
@@ -83,7 +120,7 @@ def _check_encoding(folder: Folder, datasets: list[Dataset]) -> None:
 
 
 def _read_each_format(
-    folder: Folder, label_format: str | None, background: bool, inspected: Inspected
+    folder: Folder, label_format: str | None, inspected: Inspected
 ) -> tuple[list[Dataset], list[Problem]]:
     """Also returns the labels that are there but not read."""
     datasets: list[Dataset] = []
@@ -93,7 +130,7 @@ def _read_each_format(
         if usable and usable[0].format in formats.PREFERRED and name not in formats.PREFERRED:
             unread += _unread(folder, name)
         else:
-            datasets.append(assemble(folder, name, Findings(has_rival=bool(usable)), inspected, background))
+            datasets.append(assemble(folder, name, Findings(has_rival=bool(usable)), inspected))
     return datasets, unread
 
 
@@ -128,7 +165,7 @@ def _choose(root: Path, folder: Folder, datasets: list[Dataset], label_format: s
         reasons = dict.fromkeys(str(p) for dataset in datasets for p in dataset.problems if p.kind != "unlabelled")
         reasons |= dict.fromkeys(f"{file}: pass the zip itself to read it." for file in folder.files(".zip"))
         titles = [formats.reader(name).TITLE for name in ([label_format] if label_format else formats.names())]
-        raise DatasetError(
+        raise NoLabelsError(
             f"{root} holds {len(folder.images)} images, and no usable boxes in {', '.join(titles)}."
             + "".join(f"\n  {reason}" for reason in list(reasons)[:_REASONS])
         )
@@ -147,17 +184,3 @@ def _difference(first: Dataset, second: Dataset) -> str | None:
         return f"only one has boxes for {lonely[0]}"
     differing = (name for name in ours if not rivals.agree(ours[name], first.classes, theirs[name], second.classes))
     return next((f"their boxes for {name} differ" for name in differing), None)
-
-
-def count_boxes(samples: Iterable[Sample], scored_only: bool = False) -> Counter[int]:
-    return Counter(
-        index for s in samples for index in (s.classes[s.kinds == Kind.OBJECT] if scored_only else s.classes).tolist()
-    )
-
-
-def rare_classes(dataset: Dataset) -> Iterator[Problem]:
-    counts = count_boxes(dataset.splits.get("train", []), scored_only=True)
-    for index, name in enumerate(dataset.classes):
-        if counts and counts[index] < _RARE:
-            message = f"the class {name} is rare: {counts[index]} training boxes. Label {_RARE} or more."
-            yield Problem("rare-class", ".", None, message)

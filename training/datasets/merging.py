@@ -33,12 +33,19 @@ def _add(merged: Dataset, dataset: Dataset) -> None:
     merged.sources.append(source)
     merged.unvalidated |= frozenset(map(renamed, dataset.unvalidated))
     merged.unsplit |= frozenset(map(renamed, dataset.unsplit))
+    merged.empty_classes += dataset.empty_classes
     merged.problems += [
         dataclasses.replace(p, file=str(shown / p.file), image=p.image and renamed(p.image)) for p in dataset.problems
     ]
     numbers = _class_numbers(merged, dataset)
+    merged.region_classes |= {merged.classes[numbers[dataset.classes.index(name)]] for name in dataset.region_classes}
     for split, samples in dataset.splits.items():
-        added = [dataclasses.replace(s, name=renamed(s.name), classes=numbers[s.classes]) for s in samples]
+        added = [
+            dataclasses.replace(
+                s, name=renamed(s.name), label_file=s.label_file and renamed(s.label_file), classes=numbers[s.classes]
+            )
+            for s in samples
+        ]
         later, earlier = {sample.digest: sample.name for sample in added}, merged.splits.get(split, [])
         for sample in (sample for sample in earlier if sample.digest in later):
             message = f"is in a later --data too, as {later[sample.digest]}. Only those labels are used."

@@ -4,13 +4,14 @@ import csv
 import enum
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, TypeVarTuple
+from typing import Annotated, Literal, NamedTuple, TypeVarTuple
 
 import numpy as np
+from pydantic import BaseModel, BeforeValidator, StringConstraints
 
 from model import labels
 from model.errors import UserError
@@ -18,6 +19,7 @@ from model.runtime import cache_folder
 
 SPLITS = ("train", "val", "test")
 ONLY_CLASS = "object"  # for labels that name none
+_MANY_PHOTOS = 10
 
 Box = tuple[float, float, float, float]
 _Written = TypeVarTuple("_Written")
@@ -27,18 +29,29 @@ class DatasetError(UserError):
     """The dataset as a whole cannot be used."""
 
 
+class NoLabelsError(DatasetError):
+    """It holds no box in any format."""
+
+
 class NoObjectError(ValueError):
     """A point, a line or a title. It has no box, but hides no object either, so its image can stay."""
 
 
-class Choices(NamedTuple):
+_Names = Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
+
+
+class Choices(BaseModel, frozen=True, extra="forbid"):
     """The user's answers to what a dataset leaves open."""
 
+    format: _Names = []  # one for all the sources, or one for each
+    unlabelled: Literal["skip", "background"] = "skip"
+    exclude: _Names = []
     encoding: str | None = None
-    box_format: str | None = None
-    yolo_rows: str | None = None
+    box_format: Literal["xyxy", "xywh", "cxcywh"] | None = None
+    yolo_rows: Literal["box", "polygon"] | None = None
     accept_unreviewed: bool = False
-    exclude: list[str] | None = None
+    rename: dict[str, Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]] = {}
+    drop: _Names = []
 
 
 class Kind(enum.IntEnum):
@@ -137,6 +150,14 @@ class Sample:
     boxes: np.ndarray  # float32 [G, 4]
     classes: np.ndarray  # int32 [G]
     kinds: np.ndarray  # uint8 [G], of Kind
+    signature: bytes = field(default=b"", kw_only=True)  # by which `likeness` knows the picture again
+    label_file: str | None = field(default=None, kw_only=True)  # if the image has one of its own
+
+
+def count_boxes(samples: Iterable[Sample], scored_only: bool = False) -> Counter[int]:
+    return Counter(
+        index for s in samples for index in (s.classes[s.kinds == Kind.OBJECT] if scored_only else s.classes).tolist()
+    )
 
 
 @dataclass
@@ -151,6 +172,10 @@ class Dataset:
     label_files: set[str] = field(default_factory=set)  # those that the boxes of one source come from
     unvalidated: frozenset[str] = frozenset()  # the training images of the sources that state no `val`
     unsplit: frozenset[str] = frozenset()  # of those, the ones whose source states no `test` either
+    held_out: frozenset[str] = frozenset()  # the images that were moved from `train` to `val`
+    empty_classes: list[str] = field(default_factory=list)  # declared, but without a box
+    region_classes: frozenset[str] = frozenset()  # those that the ignored regions of no class are counted with
+    renamed: dict[str, str | None] = field(default_factory=dict)  # by the user, to None if it was dropped
     as_read: "Dataset | None" = None  # by the rules of run formats 1 and 2; `splits.as_released` starts from it
 
     @property
@@ -171,6 +196,12 @@ class Dataset:
     def unreviewed(self) -> list[Problem]:
         """The marks that say that some of its boxes are a model's."""
         return [problem for problem in self.problems if problem.kind == "unreviewed"]
+
+    @property
+    def stray_classes(self) -> list[str]:
+        """Those with a single box among many photos, as a slip of the hand makes them."""
+        counts = count_boxes(samples := self.samples)
+        return [name for k, name in enumerate(self.classes) if counts[k] == 1 and len(samples) >= _MANY_PHOTOS]
 
     def _name_of(self, source: Path) -> str:
         if not source.is_file():

@@ -1,18 +1,16 @@
-"""From the splits that a dataset states to those that are used: with a validation split that training never sees."""
+"""Photos that are in two of a dataset's splits."""
 
 import dataclasses
 import itertools
-from collections.abc import Collection, Sequence
 
-from training.datasets import carving
+from training.datasets import holdout
 from training.datasets.copies import Copies
-from training.datasets.records import SPLITS, Dataset, Problem, Sample
-
-_ROUNDS = 5  # of carving again because a held-out photo has a copy in training
+from training.datasets.records import SPLITS, Dataset, Problem
 
 
-def settle(dataset: Dataset, copies: Copies) -> Dataset:
-    """A photo that is in both `train` and `val` stays in `train`. If that leaves no `val`, one is carved."""
+def settle(dataset: Dataset) -> Dataset:
+    """A photo that is in both `train` and `val` stays in `train`."""
+    copies = Copies(dataset.root)
     splits = dict(dataset.splits)
     problems: dict[str, Problem] = {}
     for earlier, later in itertools.combinations(SPLITS, 2):
@@ -30,11 +28,8 @@ def settle(dataset: Dataset, copies: Copies) -> Dataset:
         dataset, splits={k: v for k, v in splits.items() if v}, problems=[*dataset.problems, *problems.values()]
     )
     if "val" not in dataset.splits:
-        return _with_validation(dataset, _carve(splits.get("train", []), copies), carved=True)
-    # Another source's validation split says nothing about these photos, and may lack their classes.
-    unvalidated = [sample for sample in splits.get("train", []) if sample.name in dataset.unvalidated]
-    others = [sample for sample in splits.get("train", []) if sample.name not in dataset.unvalidated]
-    return _with_validation(dataset, _carve(unvalidated, copies, others), carved=False)
+        dataset.unvalidated = frozenset(sample.name for sample in splits.get("train", []))
+    return dataset
 
 
 def as_released(dataset: Dataset, run_format: int = 1) -> Dataset:
@@ -44,32 +39,8 @@ def as_released(dataset: Dataset, run_format: int = 1) -> Dataset:
     if "val" in dataset.splits:
         return dataset
     samples = dataset.splits.get("train", [])
-    digests = [sample.digest for sample in samples] if run_format == 1 else carving.leaders(samples)
+    digests = [sample.digest for sample in samples] if run_format == 1 else holdout.leaders(samples)
     held = {
-        s.name for s, digest in zip(samples, digests, strict=True) if carving.lot(digest) < carving.VALIDATION_SHARE
+        s.name for s, digest in zip(samples, digests, strict=True) if holdout.lot(digest) < holdout.VALIDATION_SHARE
     }
-    return _with_validation(dataset, held, carved=True)
-
-
-def _carve(samples: Sequence[Sample], copies: Copies, also_trained: Sequence[Sample] = ()) -> set[str]:
-    barred: set[str] = set()
-    for _ in range(_ROUNDS):
-        held = carving.held_out(samples, barred)
-        trained = [*also_trained, *(sample for sample in samples if sample.name not in held)]
-        twins = copies.between(trained, [sample for sample in samples if sample.name in held])
-        leaked = {twin.sample.name for twin in twins if twin.is_copy}
-        if not leaked:
-            break
-        barred |= leaked
-    return held - leaked
-
-
-def _with_validation(dataset: Dataset, held: Collection[str], carved: bool) -> Dataset:
-    samples = dataset.splits.get("train", [])
-    if not 0 < len(held) < len(samples):
-        return dataset
-    splits = dataset.splits | {
-        "train": [sample for sample in samples if sample.name not in held],
-        "val": dataset.splits.get("val", []) + [sample for sample in samples if sample.name in held],
-    }
-    return dataclasses.replace(dataset, splits={name: splits[name] for name in SPLITS if name in splits}, carved=carved)
+    return holdout.moved_to_validation(dataset, held)

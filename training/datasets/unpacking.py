@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from model.files import scratch_name, write_atomically
+from model.files import require_writable, scratch_folder, write_atomically
 from model.runtime import cache_folder
 from training.datasets.folder import Folder
 from training.datasets.records import DatasetError
@@ -62,9 +62,8 @@ def _members(archive: zipfile.ZipFile, path: Path) -> list[zipfile.ZipInfo]:
 
 
 def _extract(archive: zipfile.ZipFile, members: list[zipfile.ZipInfo], path: Path, root: Path) -> None:
-    scratch = scratch_name(root)
-    scratch.mkdir(parents=True)
-    try:
+    require_writable(root.parent, "the cache", "XDG_CACHE_HOME")
+    with scratch_folder(root.parent) as scratch:
         size, free = sum(member.file_size for member in members), shutil.disk_usage(scratch).free
         if size > free:
             raise DatasetError(
@@ -72,12 +71,11 @@ def _extract(archive: zipfile.ZipFile, members: list[zipfile.ZipInfo], path: Pat
                 "Free some space, or set XDG_CACHE_HOME."
             )
         archive.extractall(scratch, members)  # a link becomes a plain file, so nothing is written through one
-        scratch.rename(root)
-    except OSError:
-        if not root.is_dir():  # otherwise another worker was faster
-            raise
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+        try:
+            scratch.rename(root)
+        except OSError:
+            if not root.is_dir():  # otherwise another worker was faster
+                raise
 
 
 class Extracted:

@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from model.imaging import images, views
 from model.imaging.detections import Detections
 from model.inference import single_image
@@ -38,6 +36,10 @@ class Contender:
         self.found.append(single_image.detect(self.loaded.backend, self.manifest.config.input, image))
         self._seconds.append(time.perf_counter() - began)
         return self.served(self.found[-1])
+
+    def score(self, samples: Sequence[Sample], classes: Sequence[str]) -> scores.Scores:
+        found = [scores.relabel(each, self.manifest.classes, classes) for each in self.found]
+        return scores.score(samples, found, classes).served_by(self.manifest)
 
     def served(self, found: Detections) -> Detections:
         return Filter().apply(found, self.manifest)
@@ -77,25 +79,3 @@ class Comparison:
         difference = Difference(name, file, old, new, self.agreement.add(old, new))
         if difference.size:
             self.differences.append(difference)
-
-
-class Accuracy(NamedTuple):
-    """Precision and recall are at IoU 0.5 and the served thresholds. None where there is nothing to divide by."""
-
-    ap50: float | None
-    ap: float | None
-    precision: float | None
-    recall: float | None
-
-
-def accuracy(contender: Contender, samples: Sequence[Sample], classes: Sequence[str]) -> list[Accuracy]:
-    """For each of the data's classes, and last for all of them."""
-    found = [scores.relabel(each, contender.manifest.classes, classes) for each in contender.found]
-    scored = scores.score(samples, found, classes).served_by(contender.manifest)
-    each_class = list(scored.classes.values())
-    detected, right = np.sum([score.ranking.counts(score.threshold) for score in each_class], 0).tolist()
-    objects = sum(score.boxes for score in each_class)
-    total = Accuracy(
-        scored.map50, scored.map, right / detected if detected else None, right / objects if objects else None
-    )
-    return [*(Accuracy(score.ap50, score.ap, score.precision, score.recall) for score in each_class), total]

@@ -1,115 +1,162 @@
-"""Whether a new model's scores show that it may replace the live one."""
+"""Publishing a trained model, if its scores show that it may replace the live one."""
 
+import shlex
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from model import labels
+from model.imaging.detections import Detections
 from model.inference import loading
-from model.inference.backend import Backend
 from model.store import replacement
-from model.store.live import HeldBackError, Live, is_users
-from model.store.manifest import BadVersionError, Manifest
+from model.store.live import HeldBackError, Live, is_users, labels_lost
+from model.store.manifest import BadVersionError, Manifest, read_manifest
 from model.store.versions import StoredModel
 from training.console import say
 from training.datasets.records import Dataset, Sample
 from training.evaluation import stored_version
-from training.evaluation.scores import Scores, score
-from training.evaluation.thresholds import ENOUGH_BOXES
+from training.evaluation.scores import score
+from training.evaluation.split import lack_of_evidence, present_names, seen_by, shared_classes
 
 _NEXT_TO_NOTHING = 0.05  # mAP@0.5
+_OTHER_CLASSES = f"{replacement.OR_BY_NAME} To keep the live version's classes, train with --init and --keep-classes."
+_MORE_PHOTOS = "More labelled photos that the live version has not trained on give a surer comparison."
 
 
 class NotPublishedError(HeldBackError):
     """The run has trained its model, which stays in the run folder."""
 
 
+@dataclass
 class Gate:
     """Compares with the version that a service would serve. Without evidence, only the default model is replaced."""
 
-    def __init__(self, store: StoredModel, dataset: Dataset, samples: Sequence[Sample]) -> None:
-        self._store, self._dataset, self._samples = store, dataset, samples
-        self._loaded: dict[int, tuple[Live, Backend] | None] = {}
-        self._scores: dict[int, Scores] = {}
+    store: StoredModel
+    dataset: Dataset
+    samples: Sequence[Sample]  # the run's validation photos
+    tolerance: float = 0.01  # the mAP@0.5 that may be lost
+    force: bool = False
+    kept_from: str | None = None  # the digest of the weights whose classes the new model keeps
+    _found: dict[int, tuple[Manifest, list[Detections]] | None] = field(default_factory=dict, init=False)
+
+    def announce(self, classes: Sequence[str]) -> None:
+        """Before the training, say what is known by then to keep a model with these classes from being published."""
+        if self.force or not (incumbent := replacement.incumbent(self.store)):
+            return
+        version, live = incumbent
+        objection, way_on = self._lacking(classes), _OTHER_CLASSES
+        if live and not objection:
+            if lost := labels_lost(live, classes) if is_users(live) else "":
+                say(f"Once it is published, clients can no longer ask for: {lost}.")
+            objection = self._doubt(Live(version, live), seen_by(self.dataset, live))
+            way_on = _MORE_PHOTOS
+        if objection:
+            say(f"A model trained on this data is published only with --force: {objection}.\n{way_on}")
 
     def score_ahead(self) -> None:
-        """Score the live version now, so that a time limit has counted it."""
-        if self._samples and (served := self._served()) and self._shared(served[0].manifest):
-            self._score(*served)
+        """Run the live version now, so that a time limit has counted it."""
+        if not self.force:
+            self._served()
 
-    def objection(
-        self, classes: Sequence[str], new: Scores | None, tolerance: float, kept_from: str | None = None
-    ) -> str | None:
-        """Why a model with `classes` is not known to be as good as the live one, if it is not.
+    def publish(self, export: Path, results: Sequence[Detections], further: str = "") -> int | None:
+        """The number of the version in `export`, which found `results` in the samples. None for a demo that stays.
 
-        `new` is None if no photos were held out. `kept_from` is the digest of the weights whose classes it keeps.
+        `further` tells the user how to train it further.
         """
+        new, folder = read_manifest(export), shlex.quote(str(export))
+        is_demo = new.provenance.origin == "demo"
+
+        def approve() -> None:
+            lacking = replacement.objection(self.store, new.classes, "demo") if is_demo else self._lacking(new.classes)
+            if not (objection := lacking or (None if is_demo else self._objection(new, results))):
+                return
+            replacement.record_refusal(export, None if lacking else objection)
+            ways_on = [
+                *([_OTHER_CLASSES] if lacking else [further, _MORE_PHOTOS]),
+                f"To publish it anyway: {self.store.command(f'add {folder} --force')}",
+                "Or run again with --force.",
+            ]
+            if is_demo:
+                ways_on = [f"To try it: rcnn-serve predict PHOTO --model {folder}"]
+            raise NotPublishedError("\n".join(filter(None, [f"The model is not published: {objection}.", *ways_on])))
+
+        try:
+            return self.store.publish(export, approve if is_demo or not self.force else None)
+        except NotPublishedError as error:
+            if not is_demo:
+                raise
+            say(str(error))
+            return None
+
+    def _lacking(self, classes: Sequence[str]) -> str | None:
+        """A class that the user has renamed or dropped is not missed."""
+        given_up = [name for name in self.dataset.renamed if labels.find(name, classes) is None]
+        return replacement.objection(self.store, [*classes, *given_up], "trained")
+
+    def _doubt(self, live: Live, seen: set[str]) -> str | None:
+        """Why the user's live version cannot be compared with."""
+        shared = shared_classes(self.dataset, live.manifest)
+        if not is_users(live.manifest) or (not shared and self.kept_from in live.manifest.files.values()):
+            return None  # in the latter case, the live version's own layers find all its classes
+        lack = lack_of_evidence(self.samples, seen, shared)
+        return lack and _too_little(live.version, lack)
+
+    def _objection(self, new: Manifest, results: Sequence[Detections]) -> str | None:
+        """Why the new model is not known to be as good as the live one, if it is not."""
         if (served := self._served()) is None:
-            broken = replacement.incumbent(self._store)
+            broken = replacement.incumbent(self.store)
             if broken and is_users(broken[1]):
                 return f"the live version {broken[0]} is broken, so the two cannot be compared"
             return None
-        version, manifest = served[0]
-        shared = self._shared(manifest)
-        kept = [name for name in manifest.classes if labels.find(name, classes) is not None]
-        if unscored := sum(labels.find(name, self._dataset.classes) is None for name in kept):
-            say(f"{unscored} classes of the live version {version} are kept. This data has no labels to score them by.")
-        if new and not shared and kept_from in manifest.files.values():
-            return None  # the live version's own layers find all its classes
-        doubt = _lack_of_evidence(new, shared) if new else "no photos were held out to score it"
-        if new and not doubt:
-            scored = [name for name in shared if new.classes[name].boxes]
-            ours, theirs = (_map50(scores, scored) for scores in (new, self._score(*served)))
-            comparison = f"mAP@0.5 is {ours:.3f} against {theirs:.3f} for the live version {version}"
-            comparison += f", on {len(scored)} shared classes"
-            if ours < theirs - tolerance:
-                return f"it is worse by more than the tolerance of {tolerance:g}: {comparison}"
-            say(f"{comparison}.")
-            doubt = "neither finds the validation photos' objects" if max(ours, theirs) < _NEXT_TO_NOTHING else None
-        if doubt and is_users(manifest):
-            return f"there is too little evidence that it is as good as the live version {version}, since {doubt}"
+        live, found = served
+        names = present_names(self.dataset, live.manifest)
+        kept = [name for name in names if labels.find(name, new.classes) is not None]
+        if unscored := sum(labels.find(name, self.dataset.classes) is None for name in kept):
+            say(f"{unscored} classes of the live version {live.version} are kept. This data has no labels for them.")
+        seen, shared = seen_by(self.dataset, live.manifest, new), shared_classes(self.dataset, live.manifest)
+        if lack_of_evidence(self.samples, seen, shared):
+            return self._doubt(live, seen)
+
+        fair = [n for n, sample in enumerate(self.samples) if sample.name not in seen]
+        both = []
+        for each in (results, found):
+            scores = score([self.samples[n] for n in fair], [each[n] for n in fair], self.dataset.classes)
+            both.append([s.ap50 for k, s in enumerate(scores.classes.values()) if k in shared and s.ap50 is not None])
+        ours, theirs = (sum(each) / len(each) for each in both)
+        comparison = (
+            f"mAP@0.5 is {ours:.3f} against {theirs:.3f} for the live version {live.version}, "
+            f"on {len(both[0])} shared classes and {len(fair)} photos that trained neither"
+        )
+        if ours < theirs - self.tolerance:
+            return f"it is worse by more than the tolerance of {self.tolerance:g}: {comparison}"
+        say(f"{comparison}.")
+        if max(ours, theirs) < _NEXT_TO_NOTHING and is_users(live.manifest):
+            return _too_little(live.version, "neither finds the validation photos' objects")
         return None
 
-    def _served(self) -> tuple[Live, Backend] | None:
-        for version in replacement.at_stake(self._store):
-            if version not in self._loaded:
-                self._loaded[version] = self._load(version)
-            if loaded := self._loaded[version]:
-                return loaded
+    def _served(self) -> tuple[Live, list[Detections]] | None:
+        """The version that a service would serve, and what it finds in the samples."""
+        for version in replacement.at_stake(self.store):
+            if version not in self._found:
+                self._found[version] = self._run(version)
+            if found := self._found[version]:
+                return Live(version, found[0]), found[1]
         return None
 
-    def _load(self, version: int) -> tuple[Live, Backend] | None:
+    def _run(self, version: int) -> tuple[Manifest, list[Detections]] | None:
         try:
-            manifest = self._store.checked(version)
-            return Live(version, manifest), loading.fastest(self._store.path(version), manifest).backend
+            manifest = self.store.checked(version)
+            backend = loading.fastest(self.store.path(version), manifest).backend
         except BadVersionError as error:
             say(f"Version {version} would not be served, so it is not compared with. {error}")
             return None
-
-    def _shared(self, manifest: Manifest) -> list[str]:
-        names = self._dataset.classes
-        return [name for name, k in zip(names, labels.match(names, manifest.classes), strict=True) if k is not None]
-
-    def _score(self, live: Live, backend: Backend) -> Scores:
-        version, manifest = live
-        if version not in self._scores:
-            title, dataset = f"Scoring the live version {version}", self._dataset
-            found = stored_version.predict(
-                backend, manifest.config.input, manifest.classes, dataset, self._samples, title
-            )
-            self._scores[version] = score(self._samples, found, dataset.classes)
-        return self._scores[version]
-
-
-def _lack_of_evidence(scores: Scores, shared: Sequence[str]) -> str | None:
-    counts = [scores.classes[name].boxes for name in shared]
-    if sum(counts) < ENOUGH_BOXES:
-        return (
-            f"a comparison takes {ENOUGH_BOXES} validation boxes of the classes that they share, and this data "
-            f"has {sum(counts)}"
+        if lack_of_evidence(self.samples, (), shared_classes(self.dataset, manifest)):
+            return manifest, []
+        names, title = present_names(self.dataset, manifest), f"Scoring the live version {version}"
+        return manifest, stored_version.predict(
+            backend, manifest.config.input, names, self.dataset, self.samples, title
         )
-    if 2 * (missing := counts.count(0)) > len(counts):
-        return f"the validation photos have no box for {missing} of the {len(counts)} classes that they share"
-    return None
 
 
-def _map50(scores: Scores, classes: Sequence[str]) -> float:
-    return sum(scores.classes[name].ap50 or 0 for name in classes) / len(classes)
+def _too_little(version: int, cause: str) -> str:
+    return f"there is too little evidence that it is as good as the live version {version}, since {cause}"

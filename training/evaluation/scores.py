@@ -1,22 +1,41 @@
 """Scoring detections against labels, with pycocotools."""
 
 import contextlib
+import html
+import importlib.util
 import io
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from model import labels
+from model.errors import UserError
 from model.imaging.detections import Detections
 from model.store.manifest import Description
 from training.console import say, score_text, show_table
-from training.datasets.load import count_boxes
 from training.datasets.records import Kind, Sample
+from training.evaluation import mistakes, object_sizes
 from training.evaluation.thresholds import Ranking, class_threshold
+
+_COLUMNS = {
+    "ap50": "AP@0.5",
+    "ap": "AP@[.5:.95]",
+    "threshold": "threshold",
+    "precision": "precision",
+    "recall": "recall",
+}
+
+
+class Table(NamedTuple):
+    header: list[str]
+    rows: list[list[object]]
 
 
 @dataclass(frozen=True)
@@ -43,16 +62,34 @@ class ClassScore:
         return self.boxes > 0 and self.precision is None
 
     def to_json(self) -> dict[str, float | None]:
-        return {name: getattr(self, name) for name in ("ap50", "ap", "boxes", "threshold", "precision", "recall")}
+        return {name: getattr(self, name) for name in ("boxes", *_COLUMNS)}
 
 
-@dataclass(frozen=True)
+class Summary(NamedTuple):
+    """Of several classes. Precision and recall are at IoU 0.5 and the served thresholds. None if there is no score."""
+
+    boxes: int
+    ap50: float | None
+    ap: float | None
+    precision: float | None
+    recall: float | None
+
+
+@dataclass(frozen=True, repr=False)
 class Scores:
+    """How well a model finds the labelled objects. A score runs from 0 to 1, and is None where nothing can be scored.
+
+    `map50` and `map` are the means over the classes, `classes` has each class's own scores by its name, and `sizes`
+    those of the small, medium and large objects.
+    """
+
     classes: dict[str, ClassScore]
     threshold: float  # with the best F1 at IoU 0.5, over all classes
     f1: float
+    samples: Sequence[Sample] = field(compare=False)
+    results: Sequence[Detections] = field(compare=False)  # at any score
 
-    def served_by(self, model: Description) -> "Scores":
+    def served_by(self, model: Description) -> Self:
         """With that model's thresholds, in place of those that suit this data best."""
         theirs, known = model.thresholds(), labels.match(list(self.classes), model.classes)
         pairs = zip(self.classes.items(), known, strict=True)
@@ -67,10 +104,12 @@ class Scores:
 
     @property
     def map50(self) -> float | None:
+        """mAP@0.5: a detection is right if it has the object's class, and their boxes have an IoU of 0.5 or more."""
         return _mean([score.ap50 for score in self.classes.values()])
 
     @property
     def map(self) -> float | None:
+        """mAP@[.5:.95], which also asks for ever tighter boxes."""
         return _mean([score.ap for score in self.classes.values()])
 
     @property
@@ -78,21 +117,98 @@ class Scores:
         """What a run chooses by."""
         return ((self.map50 or 0) + (self.map or 0)) / 2
 
+    @property
+    def total(self) -> Summary:
+        each = self.classes.values()
+        detected, right = np.sum([score.ranking.counts(score.threshold) for score in each], 0).tolist()
+        boxes = sum(score.boxes for score in each)
+        return Summary(
+            boxes, self.map50, self.map, right / detected if detected else None, right / boxes if boxes else None
+        )
+
+    @cached_property
+    def sizes(self) -> dict[str, Summary]:
+        """By "small", "medium" and "large": under 32 px, up to 96 px and above, in a photo that is 640 px long."""
+        sizes = {}
+        for size, areas in object_sizes.AREAS.items():
+            of_size = score(self.samples, self.results, list(self.classes), areas)
+            served = {name: replace(s, threshold=self.classes[name].threshold) for name, s in of_size.classes.items()}
+            sizes[size] = replace(of_size, classes=served).total
+        return sizes
+
+    @cached_property
+    def verdicts(self) -> list[mistakes.Verdict]:
+        """On each sample, at the thresholds that are served."""
+        thresholds = np.array([score.threshold for score in self.classes.values()], np.float32)
+        pairs = zip(self.samples, self.results, strict=True)
+        return [mistakes.judge(sample, found, thresholds[found.classes]) for sample, found in pairs]
+
+    @property
+    def confusion(self) -> np.ndarray:
+        return mistakes.confusion(self.verdicts, len(self.classes))
+
     def to_json(self) -> dict[str, Any]:
-        return {"map50": self.map50, "map": self.map, "classes": {n: s.to_json() for n, s in self.classes.items()}}
+        classes = {name: score.to_json() for name, score in self.classes.items()}
+        sizes = {size: summary._asdict() for size, summary in self.sizes.items()}
+        return {"map50": self.map50, "map": self.map, "classes": classes, "sizes": sizes}
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with a row for each class: `boxes`, `ap50`, `ap`, `threshold`, `precision` and `recall`."""
+        if not importlib.util.find_spec("pandas"):
+            raise UserError("to_pandas() needs pandas. Run `pip install pandas`.")
+        rows = {name: score.to_json() for name, score in self.classes.items()}
+        frame = importlib.import_module("pandas").DataFrame.from_dict(rows, orient="index")
+        return frame.astype(dict.fromkeys(_COLUMNS, float)).rename_axis("class")
+
+    def class_table(self) -> Table:
+        """Without the classes that are neither labelled nor detected."""
+        shown = [(name, s) for name, s in self.classes.items() if s.boxes or s.precision is not None]
+        return _table("class", [*shown, ("all", self.total)], list(_COLUMNS))
+
+    def size_table(self) -> Table:
+        return _table("size", list(self.sizes.items()), Summary._fields[1:])
 
     def show(self) -> None:
-        rows = [
-            (name, s.boxes, *map(score_text, (s.ap50, s.ap, s.threshold, s.precision, s.recall)))
-            for name, s in self.classes.items()
-        ]
-        total = ("all", sum(s.boxes for s in self.classes.values()), score_text(self.map50), score_text(self.map))
-        show_table(["class", "boxes", "AP@0.5", "AP@[.5:.95]", "threshold", "precision", "recall"], [*rows, total])
+        show_table(*self.class_table())
+        show_table(*self.size_table())
         if self.silent:
-            say(
-                f"Warning: never detected at the threshold that is served: {', '.join(self.silent)}. "
-                "Train for longer, or label more of them."
-            )
+            say(f"Never detected at the threshold that is served: {', '.join(self.silent)}.")
+
+    def __repr__(self) -> str:
+        means = f"mAP@0.5 {score_text(self.map50)}, mAP@[.5:.95] {score_text(self.map)}"
+        return f"<Scores: {means}, on {len(self.samples)} images>"
+
+    def _repr_html_(self) -> str:
+        def row(cells: Sequence[object], tag: str) -> str:
+            return "<tr>" + "".join(f"<{tag}>{html.escape(str(cell))}</{tag}>" for cell in cells) + "</tr>"
+
+        return f"<p>{html.escape(repr(self)[1:-1])}</p>" + "".join(
+            f"<table>{row(header, 'th')}{''.join(row(cells, 'td') for cells in rows)}</table>"
+            for header, rows in (self.class_table(), self.size_table())
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation(Scores):
+    """A stored model's scores, and what they rest on."""
+
+    trained_on: int  # of the scored photos, those that the model trained on
+    left_out: int  # the photos that were not scored for that reason
+    report: Path | None
+
+    @property
+    def images(self) -> int:
+        return len(self.samples)
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | {"images": self.images, "trained_on": self.trained_on, "left_out": self.left_out}
+
+
+def _table(title: str, rows: Sequence[tuple[str, ClassScore | Summary]], columns: Sequence[str]) -> Table:
+    return Table(
+        [title, "boxes", *(_COLUMNS[column] for column in columns)],
+        [[name, s.boxes, *(score_text(getattr(s, c)) if hasattr(s, c) else "" for c in columns)] for name, s in rows],
+    )
 
 
 def _mean(values: list[float | None]) -> float | None:
@@ -106,26 +222,32 @@ def relabel(found: Detections, theirs: Sequence[str], ours: Sequence[str]) -> De
     return found._replace(classes=index).select(index >= 0)
 
 
-def score(samples: Sequence[Sample], results: Sequence[Detections], classes: Sequence[str]) -> Scores:
-    objects = [
+def score(
+    samples: Sequence[Sample],
+    results: Sequence[Detections],
+    classes: Sequence[str],
+    areas: tuple[float, float] = (0, np.inf),
+) -> Scores:
+    """Objects outside `areas`, as `object_sizes` measures them, are neither rewarded nor punished."""
+    objects, detections, counts = [], [], Counter[int]()
+    for image, (sample, found) in enumerate(zip(samples, results, strict=True)):
         # COCO has no "difficult", but it ignores an object whose area is outside the scored range.
-        _record(image, box, index) | {"iscrowd": kind == Kind.CROWD, "area": -1 if kind == Kind.DIFFICULT else 1}
-        for image, sample in enumerate(samples)
-        for box, index, kind in zip(sample.boxes.tolist(), sample.classes.tolist(), sample.kinds.tolist(), strict=True)
-    ]
-    detections = [
-        _record(image, box, index) | {"score": confidence, "area": 1}
-        for image, found in enumerate(results)
-        for box, confidence, index in zip(*(column.tolist() for column in found), strict=True)
-    ]
+        sizes = object_sizes.areas(sample, sample.boxes)
+        is_scored = (sample.kinds == Kind.OBJECT) & (areas[0] <= sizes) & (sizes < areas[1])
+        counts.update(sample.classes[is_scored].tolist())
+        is_crowd = sample.kinds == Kind.CROWD
+        objects += _records(
+            image, sample.boxes, category_id=sample.classes, area=np.where(is_scored, sizes, -1), iscrowd=is_crowd
+        )
+        sizes = object_sizes.areas(sample, found.boxes)
+        detections += _records(image, found.boxes, category_id=found.classes, area=sizes, score=found.scores)
     with contextlib.redirect_stdout(io.StringIO()):
         evaluation = COCOeval(*(_coco(len(samples), len(classes), part) for part in (objects, detections)), "bbox")
-        evaluation.params.areaRng, evaluation.params.areaRngLbl = [[0, 2]], ["all"]
+        evaluation.params.areaRng, evaluation.params.areaRngLbl = [list(areas)], ["all"]
         evaluation.params.maxDets = [max(100, 2 * max(len(sample.boxes) for sample in samples))]
         evaluation.evaluate()
         evaluation.accumulate()
     precision = evaluation.eval["precision"][..., 0, 0]  # [IoU threshold, recall, class]
-    counts = count_boxes(samples, scored_only=True)
     rankings = [
         Ranking.of([m for m in evaluation.evalImgs if m and m["category_id"] == k]) for k in range(len(classes))
     ]
@@ -135,11 +257,13 @@ def score(samples: Sequence[Sample], results: Sequence[Detections], classes: Seq
         ap50, ap = (float(precision[0, :, k].mean()), float(precision[..., k].mean())) if counts[k] else (None, None)
         own = class_threshold(ranking, counts[k], threshold)
         by_class[name] = ClassScore(counts[k], ap50, ap, precision[0, :, k], ranking, own)
-    return Scores(by_class, threshold, f1)
+    return Scores(by_class, threshold, f1, samples, results)
 
 
-def _record(image: int, box: list[float], index: int) -> dict[str, Any]:
-    return {"image_id": image, "category_id": index, "bbox": [box[0], box[1], box[2] - box[0], box[3] - box[1]]}
+def _records(image: int, boxes: np.ndarray, **columns: np.ndarray) -> list[dict[str, Any]]:
+    columns["bbox"] = np.concatenate([boxes[:, :2], boxes[:, 2:].astype(float) - boxes[:, :2]], 1)
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    return [dict(zip(columns, row, strict=True), image_id=image) for row in rows]
 
 
 def _coco(images: int, classes: int, records: list[dict[str, Any]]) -> COCO:

@@ -35,7 +35,7 @@ class Ranking(NamedTuple):
 
     def counts(self, threshold: float) -> tuple[int, int]:
         """How many detections pass, and how many of those are right."""
-        passed = self.scores >= threshold
+        passed = self.scores >= np.float32(threshold)  # in the scores' own precision, as the service compares
         return int(passed.sum()), int(self.right[passed].sum())
 
     def best_threshold(self, objects: int) -> tuple[float, float]:
@@ -44,6 +44,7 @@ class Ranking(NamedTuple):
         if not right.any():
             return DEFAULT_THRESHOLD, 0.0
         f1 = 2 * np.cumsum(right) / (np.arange(1, len(right) + 1) + objects)
+        f1[:-1][np.diff(self.scores[: len(f1)]) == 0] = 0  # no threshold parts equal scores
         best = int(f1.argmax())
         # Midway to the next detection: on a small split any threshold in that gap gives the same F1.
         below = self.scores[best + 1] if best + 1 < len(f1) else SECOND_GUESS

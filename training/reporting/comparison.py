@@ -1,11 +1,8 @@
 """A comparison of two versions as tables, and as a page with the images where they differ most."""
 
-import base64
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-import jinja2
 import numpy as np
 
 from model.imaging import drawing, images
@@ -13,45 +10,45 @@ from model.imaging.detections import Detections
 from model.outputs import guard
 from training.console import score_text
 from training.datasets.records import Sample
-from training.evaluation.comparison import Comparison, Contender, Difference, accuracy
+from training.evaluation.comparison import Comparison, Contender, Difference
+from training.evaluation.scores import Table
+from training.reporting import pages
 
-_SHOWN, _SIDE = 12, 640  # images, and their pixels
+_SHOWN, _SIDE = 12, 960  # images, and their pixels
 _COLOURS = {"kept": "#5f6368", "lost": "#d7263d", "gained": "#1f5fd0"}
 
 
-class Table(NamedTuple):
-    caption: str
-    header: list[str]
-    rows: list[list[object]]
+Captioned = tuple[str, Table]
 
 
-def accuracy_table(comparison: Comparison, samples: Sequence[Sample], classes: Sequence[str]) -> Table:
-    old, new = (accuracy(contender, samples, classes) for contender in (comparison.old, comparison.new))
-    return Table(
-        f"Scores of {comparison.old.title} / {comparison.new.title}. "
-        "Precision and recall are at the served thresholds.",
-        ["class", "AP@0.5", "AP@[.5:.95]", "precision", "recall"],
-        [
-            [name, *(f"{score_text(a)}/{score_text(b)}" for a, b in zip(before, after, strict=True))]
-            for name, before, after in zip([*classes, "all"], old, new, strict=True)
-            if any(score is not None for score in (*before, *after))
-        ],
+def accuracy_table(comparison: Comparison, samples: Sequence[Sample], classes: Sequence[str]) -> Captioned:
+    old, new = (contender.score(samples, classes) for contender in (comparison.old, comparison.new))
+    pairs = [*((name, old.classes[name], new.classes[name]) for name in classes), ("all", old.total, new.total)]
+    rows: list[list[object]] = []
+    for name, before, after in pairs:
+        cells = [(getattr(before, c), getattr(after, c)) for c in ("ap50", "ap", "precision", "recall")]
+        if any(cell != (None, None) for cell in cells):
+            rows.append([name, *(f"{score_text(a)} → {score_text(b)}" for a, b in cells)])
+    caption = (
+        f"Scores of {comparison.old.title} → {comparison.new.title}. Precision and recall are at the served thresholds."
     )
+    return caption, Table(["class", "AP@0.5", "AP@[.5:.95]", "precision", "recall"], rows)
 
 
-def agreement_table(comparison: Comparison) -> Table:
+def agreement_table(comparison: Comparison) -> Captioned:
     agreement = comparison.agreement
-    return Table(
+    caption = (
         f"Boxes that {comparison.new.title} keeps, gains and loses against {comparison.old.title}. "
-        f"They differ on {len(comparison.differences)} of {agreement.images} images.",
+        f"They differ on {len(comparison.differences)} of {agreement.images} images."
+    )
+    return caption, Table(
         ["class", "kept", "gained", "lost"],
         [[name, *counts] for name, counts in [*agreement.by_class().items(), ("all", agreement.total())]],
     )
 
 
-def speed_table(comparison: Comparison) -> Table:
-    return Table(
-        "Speed on this machine, without decoding.",
+def speed_table(comparison: Comparison) -> Captioned:
+    return "Speed on this machine, without decoding.", Table(
         ["model", "runtime", "precision", "device", "median ms an image"],
         [
             [each.title, each.loaded.name, each.loaded.precision, each.loaded.gpu or "CPU", f"{each.median_ms:.1f}"]
@@ -60,13 +57,10 @@ def speed_table(comparison: Comparison) -> Table:
     )
 
 
-def write_page(file: Path, comparison: Comparison, notes: Sequence[str], tables: Sequence[Table]) -> None:
-    """One file, which needs no network and runs no script."""
+def write_page(file: Path, comparison: Comparison, notes: Sequence[str], tables: Sequence[Captioned]) -> None:
     largest = sorted(comparison.differences, key=lambda difference: -difference.size)[:_SHOWN]
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("training.reporting"), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    page = templates.get_template("compare.html").render(
+    page = pages.render(
+        "compare.html",
         old=comparison.old.title,
         new=comparison.new.title,
         notes=notes,
@@ -74,17 +68,17 @@ def write_page(file: Path, comparison: Comparison, notes: Sequence[str], tables:
         colours=_COLOURS,
         pairs=[(difference, *_pictures(comparison, difference)) for difference in largest],
     )
-    guard.write(file, page.encode(errors="backslashreplace"))
+    guard.write(file, page.encode())
 
 
-def _pictures(comparison: Comparison, difference: Difference) -> tuple[str, str]:
+def _pictures(comparison: Comparison, difference: Difference) -> tuple[bytes, bytes]:
     image = images.decode(difference.file.read_bytes(), lambda width, height: _SIDE / max(width, height))
 
-    def picture(contender: Contender, found: Detections, changed: np.ndarray, colour: str) -> str:
+    def picture(contender: Contender, found: Detections, changed: np.ndarray, colour: str) -> bytes:
         classes = contender.manifest.classes
         marks = drawing.marks(found.select(~changed), classes, _COLOURS["kept"])
         marks += drawing.marks(found.select(changed), classes, colour)
-        return base64.b64encode(drawing.to_jpeg(drawing.draw(image, marks, _SIDE), 80)).decode()
+        return drawing.to_jpeg(drawing.draw(image, marks, _SIDE), 75)
 
     return (
         picture(comparison.old, difference.old, difference.changes.lost, _COLOURS["lost"]),

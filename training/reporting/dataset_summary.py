@@ -8,8 +8,7 @@ from model.config import InputSpec
 from model.imaging import views
 from training.console import say, show_table
 from training.datasets import formats
-from training.datasets.load import count_boxes
-from training.datasets.records import Dataset, Problem
+from training.datasets.records import Dataset, Problem, count_boxes
 from training.planning import sizing
 
 _SHOWN_OF_A_KIND = 5
@@ -63,10 +62,10 @@ def show(dataset: Dataset, every_problem: bool) -> None:
     totals = {"boxes": "all boxes", "images": "images", "background": "images without boxes"}
     rows += [[title, *(split[field] for split in splits.values())] for field, title in totals.items()]
     show_table(["", *splits], rows)
-    if dataset.carved:
-        say(f"There is no validation split, so {splits['val']['images']} of the training images serve as one.")
+    if dataset.held_out and "val" in splits:
+        say(f"{len(dataset.held_out)} of the training images are held out, to serve for validation.")
     elif "train" in splits and "val" not in splits:
-        say("Every image trains: they are too few to hold some out, so the model will have no scores.")
+        say("Every image trains: too few can be held out, so the model will have no scores.")
 
     shown: Counter[str] = Counter()
     for problem in dataset.problems:
@@ -75,4 +74,4 @@ def show(dataset: Dataset, every_problem: bool) -> None:
             say(str(problem).removeprefix(".: "))
     summary = ", ".join(f"{count} {kind}" for kind, count in shown.items())
     more = not every_problem and max(shown.values(), default=0) > _SHOWN_OF_A_KIND
-    say(f"Problems: {summary or 'none'}.{' `python -m training.check` lists them all.' if more else ''}")
+    say(f"Problems: {summary or 'none'}.{' `rcnn-serve check` lists them all.' if more else ''}")

@@ -1,8 +1,10 @@
 """The report's charts, as PNG files in memory."""
 
 import io
+import itertools
 import warnings
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import matplotlib
 import numpy as np
@@ -14,7 +16,7 @@ from training.reporting.metrics_file import LOSSES
 
 matplotlib.rcParams["text.parse_math"] = False  # a "$" in a class name is text
 
-_NAMED_CURVES = 20
+_NAMED_CURVES, _EXTREMES = 20, 5
 _LOSS_NAMES = "finding objects", "proposed boxes", "naming classes", "final boxes"
 _CURVES = {
     "Losses": dict(zip(LOSSES, _LOSS_NAMES, strict=True)),
@@ -23,11 +25,25 @@ _CURVES = {
 }
 
 
+class InputSize(NamedTuple):
+    """How a model does at one size of input."""
+
+    long_side: int
+    map50: float | None
+    map: float | None
+    milliseconds: float  # for an image
+    is_served: bool
+
+    @property
+    def title(self) -> str:
+        return f"{self.long_side} px{' (served)' if self.is_served else ''}"
+
+
 def _png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # glyphs that the font lacks; the tables show every name
-        figure.savefig(buffer, format="png", dpi=90, bbox_inches="tight")
+        figure.savefig(buffer, format="png", dpi=110, bbox_inches="tight")
     return buffer.getvalue()
 
 
@@ -50,19 +66,51 @@ def curves(rows: Sequence[dict[str, float]]) -> dict[str, bytes]:
     return charts
 
 
-def precision_recall(scores: Scores) -> bytes:
-    figure = Figure((5.5, 4.5))
-    axes = figure.add_subplot(xlabel="recall", ylabel="precision at IoU 0.5", xlim=(0, 1), ylim=(0, 1.02))
-    axes.set_prop_cycle(color=[matplotlib.colormaps["tab20"]((2 * n) % 20 + n // 10) for n in range(20)])
-    scored = {name: score for name, score in scores.classes.items() if score.ap50 is not None}
-    lines = [axes.plot(np.linspace(0, 1, 101), score.curve)[0] for score in scored.values()]
-    if 0 < len(lines) <= _NAMED_CURVES:
-        axes.legend(lines, [printable(name) for name in scored], loc="upper left", bbox_to_anchor=(1, 1), fontsize=8)
+def accuracy_against_time(sizes: Sequence[InputSize]) -> bytes:
+    figure = Figure((4, 3))
+    axes = figure.add_subplot(xlabel="milliseconds for an image")
+    times = [size.milliseconds for size in sizes]
+    for name, label in _CURVES["Validation"].items():
+        axes.plot(times, [getattr(size, name) for size in sizes], "o-", label=label)
+    axes.set(xlim=(0, 1.1 * max(times)), ylim=(0, 1))
+    top = axes.secondary_xaxis("top")
+    top.set_ticks(times, [size.title for size in sizes], fontsize=8, rotation=45, ha="left", rotation_mode="anchor")
+    for served in (size for size in sizes if size.is_served):
+        axes.axvline(served.milliseconds, color="black", linestyle=":", label="served")
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=3, frameon=False, fontsize=8)
     return _png(figure)
 
 
+def precision_recall(scores: Scores) -> bytes:
+    return _png(precision_recall_figure(scores))
+
+
+def precision_recall_figure(scores: Scores) -> Figure:
+    """Of many classes, the best and the weakest are named, and the others are grey."""
+    figure, recall = Figure((4.5, 4)), np.linspace(0, 1, 101)
+    axes = figure.add_subplot(xlabel="recall", ylabel="precision at IoU 0.5", xlim=(0, 1), ylim=(0, 1.02))
+    axes.set_prop_cycle(color=[matplotlib.colormaps["tab20"]((2 * n) % 20 + n // 10) for n in range(20)])
+    ranked = sorted(((n, s) for n, s in scores.classes.items() if s.boxes), key=lambda pair: -(pair[1].ap50 or 0))
+    others = ranked[_EXTREMES:-_EXTREMES] if len(ranked) > _NAMED_CURVES else []
+    named = [*ranked[:_EXTREMES], *ranked[-_EXTREMES:]] if others else ranked
+    lines = [axes.plot(recall, score.curve)[0] for _, score in named]
+    titles = [f"{printable(name)[:30]} {score.ap50:.2f}" for name, score in named]
+    if others:
+        grey = axes.plot(recall, np.transpose([s.curve for _, s in others]), color="#d8d8d8", linewidth=0.6, zorder=1)
+        lines += [*axes.plot(recall, np.mean([s.curve for _, s in ranked], 0), color="black", linewidth=2.5), grey[0]]
+        titles += [f"mean {scores.map50:.2f}", f"{len(others)} other classes"]
+    if lines:
+        axes.legend(
+            lines, titles, title="AP@0.5", loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=2, frameon=False
+        )
+    return figure
+
+
 def confusion_matrix(counts: np.ndarray, classes: Sequence[str]) -> bytes:
-    names = [*map(printable, classes), "(background)"]
+    """Without the classes that are neither labelled nor detected."""
+    shown = np.append((counts.any(0) | counts.any(1))[:-1], True)
+    names = list(itertools.compress([*map(printable, classes), "(background)"], shown))
+    counts = counts[shown][:, shown]
     side = min(max(4.0, 0.36 * len(names)), 18)
     figure = Figure((side, side))
     axes = figure.add_subplot(xlabel="detected as", ylabel="labelled as")

@@ -1,12 +1,10 @@
 """The report of a run or an evaluation: one HTML file that needs nothing else."""
 
-import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-import jinja2
 import numpy as np
 
 from model.config import InputSpec
@@ -15,18 +13,14 @@ from model.imaging import drawing
 from model.imaging.detections import Detections
 from training.console import say, score_text
 from training.datasets.records import Dataset, Kind, Sample
-from training.evaluation.mistakes import Verdict, confusion, judge
-from training.evaluation.scores import Scores
+from training.evaluation.mistakes import Verdict
+from training.evaluation.scores import Scores, Table
 from training.inputs.examples import open_picture
-from training.reporting import metrics_file, plots, verdict
+from training.reporting import metrics_file, pages, plots, verdict
+from training.reporting.plots import InputSize as InputSize
 
 _WORST, _SIDE = 9, 960
 _RIGHT, _WRONG, _MISSED = "#1b7f3b", "#d7263d", "#1f5fd0"
-
-_templates = jinja2.Environment(
-    loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
-)
-_templates.filters |= {"score": score_text, "base64": lambda content: base64.b64encode(content).decode()}
 
 
 @dataclass(frozen=True)
@@ -40,6 +34,7 @@ class Course:
     ended: str | None  # why
     kept_step: int  # whose weights the model has
     was_short: bool  # it had far fewer steps than it would have chosen
+    input_sizes: Sequence[InputSize] = ()  # that the model was scored and timed at
 
 
 class Report:
@@ -48,12 +43,14 @@ class Report:
     def __init__(
         self,
         dataset: Dataset,
-        samples: Sequence[Sample],
-        results: Sequence[Detections],
-        scores: Scores | None,
+        samples: Sequence[Sample] = (),
+        results: Sequence[Detections] = (),
+        scores: Scores | None = None,
         run: Course | None = None,
         notes: Sequence[str] = (),
     ) -> None:
+        sizes = sorted(run.input_sizes) if run else []
+        covered = dataset.splits["train"] if run or scores is None else scores.samples
         self._fields: dict[str, object] = {
             "name": dataset.name,
             "summary": verdict.NO_SCORES,
@@ -62,32 +59,39 @@ class Report:
             "scores": scores,
             "notes": notes,
             "curves": plots.curves(metrics_file.read(run.metrics)) if run else {},
+            "coverage": verdict.on_coverage(covered, dataset.classes, "training" if run else "scored"),
+            "speeds": _speed_table(sizes) if sizes else None,
+            "speed_chart": plots.accuracy_against_time(sizes) if sizes else None,
             "problems": [str(problem).removeprefix(".: ") for problem in dataset.problems],
         }
         if scores is None:
             return
-        thresholds = np.array([score.threshold for score in scores.classes.values()])
-        verdicts = [
-            judge(sample, found, thresholds[found.classes]) for sample, found in zip(samples, results, strict=True)
-        ]
-        counts = confusion(verdicts, len(dataset.classes))
+        verdicts = scores.verdicts
         self._fields |= {
-            "summary": verdict.sentences(scores, counts, bool(run and run.was_short)),
+            "summary": verdict.sentences(scores, bool(run and run.was_short)),
             "thresholds": verdict.on_thresholds(scores) if run else "",
-            "images": len(samples),
             "alarms": [len(each.found.scores) for each in verdicts if not len(each.sample.boxes)],
             "charts": {
                 "Precision and recall": plots.precision_recall(scores),
-                "Confusion matrix": plots.confusion_matrix(counts, dataset.classes),
+                "Confusion matrix": plots.confusion_matrix(scores.confusion, dataset.classes),
             },
             "worst": [_figure(dataset, v) for v in sorted(verdicts, key=lambda v: -v.errors)[:_WORST] if v.errors],
         }
 
+    def html(self, version: int | None = None) -> str:
+        return pages.render("report.html", **self._fields, version=version)
+
     def write(self, path: Path, version: int | None = None) -> None:
-        page = _templates.get_template("report.html").render(self._fields, version=version)
-        write_atomically(path, page.encode(errors="replace"))
+        write_atomically(path, self.html(version).encode())
         if version is None:
             say(f"Report: {path}")
+
+
+def _speed_table(sizes: Sequence[InputSize]) -> Table:
+    return Table(
+        ["input size", "ms an image", "mAP@0.5", "mAP@[.5:.95]"],
+        [[size.title, f"{size.milliseconds:.0f}", score_text(size.map50), score_text(size.map)] for size in sizes],
+    )
 
 
 def _figure(dataset: Dataset, judged: Verdict) -> tuple[str, bytes, bytes]:

@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +11,16 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 from model.errors import UserError
+from model.store.versions import open_model
 from tests.support import datasets
 from tests.support.datasets import LABELS, labels_of, problems_of, put, put_image, voc_xml
+from tests.support.users import forbidden_folder
 from tests.support.waiting import ROOT
+from training.check import main
 from training.datasets.export import export
 from training.datasets.load import load
 from training.datasets.records import Kind
+from training.evaluation.split import split_for_run
 from training.reporting.contact_sheets import draw_sheets
 
 
@@ -58,12 +63,12 @@ def test_an_empty_label_file_is_background_and_no_label_file_is_so_only_on_reque
         put_image(tmp_path / f"train/images/{name}.jpg")
     put(tmp_path / "train/labels/empty.txt", "")
     assert labels_of(load(tmp_path)) == LABELS | {"train/empty": []}
-    assert labels_of(load(tmp_path, None, True)) == LABELS | {"train/empty": [], "train/bare": []}
+    assert labels_of(load(tmp_path, unlabelled="background")) == LABELS | {"train/empty": [], "train/bare": []}
 
 
 def test_a_class_without_boxes_is_dropped_and_a_rare_one_flagged(tmp_path):
     datasets.yolo(tmp_path, names="names: [cat, dog, yeti]")
-    dataset = load(tmp_path)
+    dataset = split_for_run(load(tmp_path))
     assert dataset.classes == ["cat", "dog"]
     assert [(p.kind, p.message.split()[2]) for p in dataset.problems] == [
         ("empty-class", "yeti"),
@@ -82,16 +87,19 @@ def test_difficult_and_crowd_flags_are_read(tmp_path):
     assert load(tmp_path / "coco").splits["val"][0].kinds.tolist() == [Kind.CROWD]
 
 
-def test_a_carved_split_comes_from_train_and_no_image_changes_sides(tmp_path):
+def test_a_held_out_split_comes_from_train_and_no_image_changes_sides(tmp_path):
     def grow(names):
         for name in names:
             put_image(tmp_path / f"{name}.jpg")
             put(tmp_path / f"{name}.xml", voc_xml([("cat", 1, 1, 9, 9)]))
-        return {split: {sample.name for sample in samples} for split, samples in load(tmp_path).splits.items()}
+        return {
+            split: {sample.name for sample in samples}
+            for split, samples in split_for_run(load(tmp_path)).splits.items()
+        }
 
-    before = grow(f"{split}/{split}{n}" for split in ("train", "test") for n in range(40))
+    before = grow(f"{split}/{split}{n}" for split in ("train", "test") for n in range(50))
     after = grow(f"train/more{n}" for n in range(60))
-    assert len(before["test"]) == len(after["test"]) == 40
+    assert len(before["test"]) == len(after["test"]) == 50
     assert before["val"] < after["val"]
     assert before["train"] < after["train"]
 
@@ -104,6 +112,32 @@ def test_json_goes_alone_to_standard_output_and_small_objects_are_flagged(tmp_pa
     assert (result.returncode, report["classes"]) == (0, ["cat", "dog"])
     assert (report["splits"]["train"]["images"], report["splits"]["train"]["boxes"]) == (2, 3)
     assert [p["file"] for p in report["problems"] if p["kind"] == "too-small"] == ["val/c.jpg"]
+
+
+@pytest.mark.parametrize("photos", [25, 100])
+def test_it_shows_and_exports_the_split_that_a_run_uses(tmp_path, photos):
+    datasets.voc_beside(tmp_path / "data", {str(n): LABELS["train/a"] for n in range(photos)})
+    result = check("--data", tmp_path / "data", "--json", "--export", tmp_path / "all.json", "--store", tmp_path / "s")
+    used = {name: len(split) for name, split in split_for_run(load(tmp_path / "data")).splits.items()}
+    assert list(used) == ["train", "val"][: 1 if photos == 25 else 2]
+    assert {name: split["images"] for name, split in json.loads(result.stdout)["splits"].items()} == used
+    assert Counter(image["split"] for image in json.loads((tmp_path / "all.json").read_text())["images"]) == used
+
+
+def test_it_says_that_a_run_could_not_replace_the_live_version(tmp_path, spotter):
+    open_model(tmp_path / "store").publish(spotter)
+    datasets.voc_beside(tmp_path / "data", {"a": [(name, 1, 1, 90, 90) for name in ("red", "green", "Blau")]})
+    flags = ["--data", tmp_path / "data", "--store", tmp_path / "store", "--rename", "blau=blue"]
+    assert "only with --force: there is too little evidence" in check(*flags).stdout
+
+
+@pytest.mark.parametrize("flag", ["--export", "--draw"])
+def test_it_says_that_it_cannot_write_before_it_reads(flag, monkeypatch):
+    with forbidden_folder() as folder:
+        monkeypatch.setattr(sys, "argv", ["check", "--data=missing", f"{flag}={folder}/new"])
+        monkeypatch.setattr("model.extras.require", lambda _: None)  # this user may not look into the environment
+        with pytest.raises(UserError, match=r"Cannot write.*belongs to"):
+            main()
 
 
 def test_names_reach_the_terminal_as_text(tmp_path):

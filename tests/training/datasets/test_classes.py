@@ -5,7 +5,7 @@ import pytest
 from tests.support import datasets
 from tests.support.datasets import LABELS, labels_of, problems_of, put, put_image
 from training.datasets.load import load
-from training.datasets.records import Choices, DatasetError
+from training.datasets.records import DatasetError
 
 LISTS = {
     "class_names.txt": "cat\ndog\n",
@@ -48,7 +48,7 @@ def test_classes_txt_comes_before_other_lists_which_must_agree(tmp_path):
     (tmp_path / "classes.txt").rename(tmp_path / "pets.names")
     with pytest.raises(DatasetError, match=r"pets\.names and coco\.names .*--exclude"):
         load(tmp_path)
-    assert labels_of(load(tmp_path, choices=Choices(exclude=["coco.names"]))) == LABELS
+    assert labels_of(load(tmp_path, exclude=["coco.names"])) == LABELS
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,6 @@ def test_names_that_differ_in_case_or_spacing_are_one_class_in_its_commonest_spe
     put_table(tmp_path, [other, "red fox", "red fox"])
     dataset = load(tmp_path)
     assert (dataset.classes, problems_of(dataset)) == (["red fox"], [("similar-classes", ".", None)])
-    assert len(dataset.as_read.classes) == 2
 
 
 @pytest.mark.parametrize(("listed", "expected"), [("A", "AAA"), ("a\nA", "aaA")])

@@ -5,7 +5,7 @@ import pytest
 from tests.support import datasets
 from tests.support.datasets import labels_of, problems_of, put, put_image, voc_xml
 from training.datasets.load import load
-from training.datasets.records import Choices, DatasetError
+from training.datasets.records import DatasetError
 
 
 def put_voc(root, names, encoding, head=""):
@@ -29,7 +29,7 @@ def test_a_code_page_is_never_guessed(encoding, names, tmp_path):
     with pytest.raises(DatasetError, match=r"\d\.xml is not UTF-8 or UTF-16.*--encoding"):
         load(tmp_path)
     put(tmp_path / "0.xml", voc_xml([(names[0], 1, 1, 9, 9)]).encode("utf-16"))
-    assert set(load(tmp_path, choices=Choices(encoding)).classes) == set(names)
+    assert set(load(tmp_path, encoding=encoding).classes) == set(names)
 
 
 def test_utf_8_stays_utf_8_however_odd_the_names(tmp_path):
@@ -49,9 +49,9 @@ def test_the_file_that_holds_the_names_is_the_one_that_is_refused(tmp_path):
     put(tmp_path / "classes.txt", "木箱\r\n油桶\r\n".encode("gbk"))
     with pytest.raises(DatasetError, match=r"classes\.txt is not UTF-8.*--encoding"):
         load(tmp_path)
-    assert load(tmp_path, choices=Choices("gbk")).classes == ["木箱", "油桶"]
+    assert load(tmp_path, encoding="gbk").classes == ["木箱", "油桶"]
     with pytest.raises(DatasetError, match="not ascii"):
-        load(tmp_path, choices=Choices("ascii"))
+        load(tmp_path, encoding="ascii")
 
 
 def test_an_image_whose_name_cannot_be_read_is_not_taken_for_another(tmp_path):
@@ -60,7 +60,7 @@ def test_an_image_whose_name_cannot_be_read_is_not_taken_for_another(tmp_path):
     put(tmp_path / "a.csv", "filename,class,xmin,ymin,xmax,ymax\nящик1.jpg,cat,1,1,9,9".encode("cp1251"))
     with pytest.raises(DatasetError, match=r"a\.csv is not UTF-8.*--encoding"):
         load(tmp_path)
-    assert list(labels_of(load(tmp_path, choices=Choices("cp1251")))) == ["train/ящик1"]
+    assert list(labels_of(load(tmp_path, encoding="cp1251"))) == ["train/ящик1"]
 
 
 @pytest.mark.parametrize(("written", "chosen"), [("utf-8", None), ("utf-8", "gbk"), ("gbk", "gbk")])
@@ -70,7 +70,7 @@ def test_a_zip_need_not_say_how_its_names_are_encoded(written, chosen, tmp_path)
         archive.writestr(f"set\\{stand_in}.jpg", datasets.jpeg(1))
         archive.writestr(f"set\\{stand_in}.xml", voc_xml([("cat", 1, 1, 9, 9)], "a.jpg"))
     put(tmp_path / "a.zip", (tmp_path / "a.zip").read_bytes().replace(stand_in.encode(), "木箱".encode(written)))
-    assert [sample.name for sample in load(tmp_path / "a.zip", choices=Choices(chosen)).samples] == ["set/木箱.jpg"]
+    assert [sample.name for sample in load(tmp_path / "a.zip", encoding=chosen).samples] == ["set/木箱.jpg"]
 
 
 def test_a_doubt_that_touches_no_class_name_stops_nothing(tmp_path):

@@ -112,7 +112,7 @@ def test_two_formats_need_a_flag_only_when_they_disagree(tmp_path):
     put(tmp_path / "train/b.xml", voc_xml([("cat", 20, 30, 40, 90)]))
     with pytest.raises(DatasetError, match=r"train/b\.jpg differ.*--format csv"):
         load(tmp_path)
-    assert labels_of(load(tmp_path, "csv")) == LABELS
+    assert labels_of(load(tmp_path, format="csv")) == LABELS
 
 
 @pytest.mark.parametrize("entity", ['<!ENTITY a "aaaa"><!ENTITY b "&a;&a;">', '<!ENTITY b SYSTEM "b.xml">'])

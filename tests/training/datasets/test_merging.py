@@ -7,6 +7,8 @@ from model.errors import UserError
 from tests.support import datasets
 from tests.support.datasets import LABELS, labels_of, problems_of, put
 from training.datasets.arguments import add_data_arguments, dataset_from
+from training.datasets.load import load
+from training.evaluation.split import split_for_run
 
 
 def read(*paths, flags=()):
@@ -36,12 +38,12 @@ def test_the_later_labels_of_a_photo_count(tmp_path):
 def test_a_source_without_val_gives_its_share_to_validation(test, tmp_path):
     datasets.coco(tmp_path / "first")
     datasets.voc_beside(tmp_path / "ants", {str(n): [("ant", 1, 2, 30, 40)] for n in range(10)} | test)
-    dataset = read(tmp_path / "first", tmp_path / "ants")
+    dataset = split_for_run(load([tmp_path / "first", tmp_path / "ants"]))
     assert [{k for sample in split for k in sample.classes} for split in dataset.splits.values()][:2] == [
         {0, 1, 2},
         {0, 2},
     ]
-    assert not dataset.carved
+    assert "first/val2017/c.jpg" not in dataset.held_out
 
 
 def test_a_mark_on_either_source_stops_the_command(tmp_path):

@@ -12,7 +12,7 @@ from tests.support.layouts import LAYOUTS
 from training.datasets import formats
 from training.datasets.export import export
 from training.datasets.load import load
-from training.datasets.records import Choices, DatasetError
+from training.datasets.records import DatasetError
 
 ODD_VALUES = ["", "null", "[]", "{}", "[[1]]", '"x"', "-1", "1e308", "NaN", "true", "9" * 5000, "[" * 2000, '"\\ud800"']
 TOKEN = re.compile(rb'"[^"\n]*"|\[[^\[\]]*\]|\{[^{}]*\}|[\w.]+')
@@ -45,8 +45,8 @@ def test_boxes_are_read_as_they_were_written(layout, tmp_path):
     for seed in range(4):
         labels = random_labels(f"{layout}{seed}")
         LAYOUTS[layout](tmp_path / str(seed), labels)
-        choices = Choices(box_format="xywh" if "bbox" in layout else None)  # a few boxes may fit both readings
-        assert labels_of(load(tmp_path / str(seed), choices=choices)) == labels, seed
+        box_format = "xywh" if "bbox" in layout else None  # a few boxes may fit both readings
+        assert labels_of(load(tmp_path / str(seed), box_format=box_format)) == labels, seed
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -63,7 +63,7 @@ def test_a_damaged_file_gives_a_message_or_sound_boxes(layout, tmp_path):
         except DatasetError:
             messages += 1
         else:
-            messages += any(problem.kind not in ("rare-class", "box-format") for problem in dataset.problems)
+            messages += any(problem.kind not in ("box-format",) for problem in dataset.problems)
             boxes = np.concatenate([sample.boxes for samples in dataset.splits.values() for sample in samples])
             assert ((boxes[:, :2] >= 0) & (boxes[:, :2] <= boxes[:, 2:]) & (boxes[:, 2:] <= (WIDTH, HEIGHT))).all()
         path.write_bytes(whole)

@@ -8,13 +8,13 @@ import pytest
 from tests.support import datasets
 from tests.support.datasets import LABELS, labels_of, problems_of, put, put_image, voc_xml
 from training.datasets.load import load
-from training.datasets.records import Choices, DatasetError
+from training.datasets.records import DatasetError
 
 SWAPPED = {name: [({"cat": "dog", "dog": "cat"}[c], *box) for c, *box in boxes] for name, boxes in LABELS.items()}
 
 
 def without(root, *paths):
-    return load(root, choices=Choices(exclude=list(paths)))
+    return load(root, exclude=list(paths))
 
 
 @pytest.mark.parametrize(
@@ -74,14 +74,14 @@ def put_copies(root, *folders, size=(200, 100)):
 
 
 def chosen(root, **choices):
-    return [sample.name for sample in load(root, choices=Choices(**choices)).samples]
+    return [sample.name for sample in load(root, **choices).samples]
 
 
 @pytest.mark.parametrize("drawn", ["annotated", "images_with_boxes", "labels/preview", "gt", "images/drawn"])
 def test_drawn_copies_give_way_to_the_formats_own_folder(drawn, tmp_path):
     put_copies(tmp_path, "images", drawn)
     put(tmp_path / "labels/a.txt", "0 0.5 0.5 0.5 0.5")
-    dataset = load(tmp_path, None, True)
+    dataset = load(tmp_path, unlabelled="background")
     assert [sample.name for sample in dataset.samples] == ["images/a.jpg"]
     assert ("duplicate", drawn, None) in problems_of(dataset)
 

@@ -1,4 +1,3 @@
-import argparse
 import shutil
 import zipfile
 
@@ -7,8 +6,7 @@ import pytest
 from model.errors import UserError
 from tests.support import datasets
 from tests.support.datasets import LABELS, labels_of, problems_of, put
-from training.datasets.arguments import add_data_arguments, dataset_from
-from training.datasets.load import load
+from training.datasets.load import load, load_reviewed
 from training.datasets.records import DatasetError
 
 
@@ -54,7 +52,7 @@ def test_a_yaml_file_may_be_beside_its_data_or_apart(tmp_path):
 
 def test_one_label_file_gives_its_own_images_alone(tmp_path):
     datasets.coco(tmp_path)
-    dataset = load(tmp_path / "annotations/instances_val2017.json", None, True)
+    dataset = load(tmp_path / "annotations/instances_val2017.json", unlabelled="background")
     assert (labels_of(dataset), dataset.root) == ({"val/c": LABELS["val/c"]}, tmp_path)
     with pytest.raises(DatasetError, match="no label file"):
         load(tmp_path / "val2017/c.jpg")
@@ -63,11 +61,24 @@ def test_one_label_file_gives_its_own_images_alone(tmp_path):
 def test_a_models_own_boxes_are_refused_unless_accepted_or_only_looked_at(tmp_path):
     datasets.voc_beside(tmp_path)
     put(tmp_path / "train/UNREVIEWED", "")
-    parser = argparse.ArgumentParser()
-    add_data_arguments(parser)
-    flags = ["--data", str(tmp_path)]
     with pytest.raises(UserError, match=r"train/UNREVIEWED.*labelling tool.*--accept-unreviewed"):
-        dataset_from(parser.parse_args(flags))
-    assert labels_of(dataset_from(parser.parse_args([*flags, "--accept-unreviewed"]))) == LABELS
-    looked_at = dataset_from(parser.parse_args(flags), only_looking=True)
-    assert problems_of(looked_at) == [("unreviewed", "train/UNREVIEWED", None)]
+        load_reviewed(tmp_path)
+    assert labels_of(load_reviewed(tmp_path, accept_unreviewed=True)) == LABELS
+    assert problems_of(load(tmp_path)) == [("unreviewed", "train/UNREVIEWED", None)]
+
+
+@pytest.mark.parametrize(
+    ("keywords", "cause"),
+    [
+        ({"fromat": "voc"}, "fromat='voc': There is no such keyword"),
+        ({"format": "vox"}, "'vox' is no format. Choose one of: .*voc"),
+        ({"format": ["voc", "coco"]}, "given 2 times"),
+        ({"unlabelled": "use"}, "'skip' or 'background'"),
+        ({"encoding": "klingon"}, "no known encoding"),
+        ({"rename": "a=b"}, "rename='a=b'.*dictionary"),
+        ({"data": None}, "must be a path"),
+    ],
+)
+def test_a_bad_keyword_is_named(tmp_path, keywords, cause):
+    with pytest.raises(UserError, match=cause):
+        load(**{"data": tmp_path} | keywords)

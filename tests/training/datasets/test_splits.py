@@ -9,11 +9,10 @@ from PIL import Image
 from tests.support import datasets
 from tests.support.datasets import LABELS, jpeg, labels_of, problems_of, put, put_image, voc_xml
 from tests.support.pictures import encode
-from training.datasets import carving, likeness
+from training.datasets import holdout, likeness
 from training.datasets.load import load
 from training.datasets.records import Sample
 from training.datasets.split_names import SplitNames
-from training.datasets.splits import as_released
 
 
 def test_a_resized_and_re_encoded_copy_stays_in_train_only(tmp_path):
@@ -40,22 +39,20 @@ def test_another_frame_of_a_fixed_camera_is_reported_and_kept(tmp_path):
     )
 
 
-def test_a_validation_split_that_repeats_train_gives_way_to_a_carved_one_but_not_for_a_begun_run(tmp_path):
+def test_a_validation_split_that_repeats_train_gives_way_to_held_out_photos(tmp_path):
     datasets.voc_beside(tmp_path, {f"train/{n}": LABELS["train/a"] for n in range(10)})
     shutil.copytree(tmp_path / "train", tmp_path / "val")
-    dataset = load(tmp_path)
-    assert (dataset.carved, sorted(name[-1] for name in labels_of(dataset))) == (True, list("0123456789"))
-    for run_format in (1, 2):
-        then = as_released(dataset, run_format)
-        assert (then.carved, [len(split) for split in then.splits.values()]) == (False, [10, 10])
+    dataset = holdout.with_validation(load(tmp_path))
+    assert sorted(name[-1] for name in labels_of(dataset)) == list("0123456789")
+    assert {sample.name for sample in dataset.splits["val"]} == dataset.held_out
 
 
-def test_a_carved_split_holds_no_resized_copy_of_a_training_photo(tmp_path):
+def test_a_held_out_split_holds_no_resized_copy_of_a_training_photo(tmp_path):
     datasets.voc_beside(tmp_path, {f"all/{n}": LABELS["train/b"] for n in range(16)})
     for number in range(8):
         put(tmp_path / f"all/{number}.small.jpg", jpeg(str(number), (160, 80)))
         put(tmp_path / f"all/{number}.small.xml", voc_xml([], size=(160, 80)))
-    splits = load(tmp_path).splits
+    splits = holdout.with_validation(load(tmp_path)).splits
     train, val = ({sample.name.split(".")[0] for sample in splits[split]} for split in ("train", "val"))
     assert (train & val, len(splits["train"]) + len(splits["val"])) == (set(), 24)
 
@@ -67,7 +64,7 @@ def photo(name, classes, lot=None):
 
 
 def classes_on_each_side(samples):
-    held = carving.held_out(samples)
+    held = holdout.hold_out(samples)
     return [{k for s in samples if (s.name in held) == side for k in s.classes.tolist()} for side in (False, True)]
 
 
@@ -78,27 +75,27 @@ def test_every_class_is_on_both_sides_and_one_with_a_single_photo_is_trained_on(
         assert classes_on_each_side(samples) == [{0, 1, 2, 3, 4}, {0, 1, 2, 3}]
 
 
-def test_photos_trade_sides_where_moving_one_would_take_the_last_of_a_class():
+def test_no_class_loses_its_last_training_photo_to_another_class():
     chain = [photo("a", [0], 0.01), photo("b", [0, 1], 0.5), photo("c", [1, 2], 0.6), photo("d", [2], 0.02)]
-    assert classes_on_each_side(chain + [photo(str(n), [], 0.9) for n in range(6)]) == [{0, 1, 2}, {0, 1, 2}]
+    assert classes_on_each_side(chain + [photo(str(n), [], 0.9) for n in range(6)])[0] == {0, 1, 2}
 
 
 @pytest.mark.parametrize(("lowest", "step", "expected"), [(0.5, 0.01, 3), (0.149, 0.01, 3), (0, 0.001, 9)])
 def test_chance_makes_validation_neither_tiny_nor_half_of_thirty_photos(lowest, step, expected):
     samples = [photo(str(n), [0], lowest + n * step) for n in range(30)]
-    assert carving.held_out(samples) == {str(n) for n in range(expected)}
+    assert holdout.hold_out(samples) == {str(n) for n in range(expected)}
 
 
 def test_a_photo_that_is_added_moves_few_others():
     samples = [photo(str(n), [n % 4]) for n in range(120)]
-    sides = [carving.held_out(samples[:count]) for count in range(12, 121)]
+    sides = [holdout.hold_out(samples[:count]) for count in range(12, 121)]
     moved = [(a ^ b) - {str(added)} for added, (a, b) in enumerate(itertools.pairwise(sides), 12)]
     assert max(map(len, moved)) <= 2
 
 
 def test_in_a_large_dataset_each_photos_content_alone_decides():
     samples = [photo(str(n), [n % 4]) for n in range(400)]
-    assert carving.held_out(samples) == {s.name for s in samples if int(s.digest[:8], 16) < 0.15 * 16**8}
+    assert holdout.hold_out(samples) == {s.name for s in samples if int(s.digest[:8], 16) < 0.15 * 16**8}
 
 
 @pytest.mark.parametrize(
@@ -129,21 +126,18 @@ def test_a_folder_is_a_split_only_if_that_is_all_that_its_name_says(path, others
     assert SplitNames([*path.split("/"), *others.split()]).of(f"{path}/a.jpg") == split
 
 
-def test_test_tubes_are_trained_on_except_by_a_run_that_began_without_them(tmp_path):
+def test_test_tubes_are_trained_on(tmp_path):
     datasets.voc_beside(tmp_path, LABELS | {"test_tubes/d": []})
     dataset = load(tmp_path)
     assert (labels_of(dataset), problems_of(dataset)) == (
         LABELS | {"train/d": []},
         [("split-name", "test_tubes", None)],
     )
-    assert labels_of(as_released(dataset, 2)) == LABELS | {"test/d": []}
 
 
-def test_valdata_is_validation_except_for_a_run_that_began_with_it_in_train(tmp_path):
+def test_valdata_is_validation(tmp_path):
     datasets.yolo(tmp_path, layout="{split}data", names=None)
-    dataset = load(tmp_path)
-    assert (labels_of(dataset), dataset.carved) == (LABELS, False)
-    assert list(dataset.as_read.splits) == ["train"]
+    assert labels_of(load(tmp_path)) == LABELS
 
 
 def test_hashes_a_few_bits_apart_are_found_among_thousands():
@@ -154,28 +148,12 @@ def test_hashes_a_few_bits_apart_are_found_among_thousands():
     assert found == {position: 50 * position for position in range(100)}
 
 
-def test_roboflows_copies_stay_together_and_the_released_split_can_be_had(tmp_path):
+def test_roboflows_copies_stay_together(tmp_path):
     for photo in range(20):
         for copy in range(3):
             name = f"train/{photo}_jpg.rf.{photo * 3 + copy:032x}"
             put_image(tmp_path / f"{name}.jpg")
             put(tmp_path / f"{name}.xml", voc_xml([("cat", 1, 1, 9, 9)]))
-    dataset = load(tmp_path)
+    dataset = holdout.with_validation(load(tmp_path))
     train, val = ({s.name.split(".")[0] for s in dataset.splits[split]} for split in ("train", "val"))
     assert train.isdisjoint(val)
-
-    stems = sorted(path.stem for path in tmp_path.glob("train/*.jpg"))
-    held_out = [s for s in stems if int(hashlib.sha256(jpeg(s)).hexdigest()[:8], 16) < 0.15 * 16**8]
-    released = as_released(dataset).splits
-    assert [sample.name[6:-4] for sample in released["val"]] == held_out
-    assert [sample.name[6:-4] for sample in released["train"]] == [s for s in stems if s not in held_out]
-    second = as_released(dataset, 2).splits["val"]
-    assert {sample.name.split(".")[0] for sample in second} == {
-        photo
-        for photo in train | val
-        if carving.lot(min(digests(dataset, photo), key=lambda digest: digest[8:])) < 0.15
-    }
-
-
-def digests(dataset, photo):
-    return [s.digest for split in dataset.splits.values() for s in split if s.name.startswith(f"{photo}.")]

@@ -11,13 +11,13 @@ from tests.support import datasets, layouts
 from tests.support.datasets import LABELS, jpeg, labels_of, problems_of, put, put_image, voc_xml
 from tests.support.pictures import as_stored, encode
 from training.datasets.load import load
-from training.datasets.records import Choices, DatasetError, Kind
+from training.datasets.records import DatasetError, Kind
 
 TURNED = ("cat", 90, 20, 110, 80)  # (70, 40, 130, 60) after a quarter turn
 
 
 def only_boxes(root, **choices):
-    (boxes,) = labels_of(load(root, choices=Choices(**choices))).values()
+    (boxes,) = labels_of(load(root, **choices)).values()
     return boxes
 
 
@@ -261,4 +261,4 @@ def test_a_tools_own_files_beside_a_converted_copy_are_named_and_can_be_chosen(t
     put(tmp_path / "crops.csv", "a.jpg,1,1,50,50")
     dataset = load(tmp_path)
     assert (labels_of(dataset), {kind for kind, _, _ in problems_of(dataset)}) == (LABELS, {"other-format"})
-    assert labels_of(load(tmp_path, "labelme"))["val/c"] == [("dog", 1, 1, 9, 9)]
+    assert labels_of(load(tmp_path, format="labelme"))["val/c"] == [("dog", 1, 1, 9, 9)]

@@ -10,7 +10,6 @@ from tests.support.datasets import LABELS, labels_of, problems_of, put, put_imag
 from tests.support.layouts import LAYOUTS
 from training.datasets.load import load
 from training.datasets.records import Kind
-from training.datasets.splits import as_released
 
 WITHOUT_A = {name: boxes for name, boxes in LABELS.items() if name != "train/a"}
 # The left edge of the dog in train/a, or its centre, as each layout writes it.
@@ -38,7 +37,7 @@ def test_full_width_digits_are_read_and_no_number_costs_the_image(layout, tmp_pa
         LAYOUTS[layout](tmp_path / name)
         respell(tmp_path / name, spell)
     assert labels_of(load(tmp_path / "wide")) == LABELS
-    dataset = load(tmp_path / "bad", None, True)
+    dataset = load(tmp_path / "bad", unlabelled="background")
     assert labels_of(dataset) == WITHOUT_A
     assert [p.image.endswith("a.jpg") for p in dataset.problems if p.kind == "bad-box"] == [True]
 
@@ -51,7 +50,6 @@ def test_a_yolo_row_that_is_no_box_costs_its_image_but_a_title_does_not(row, tmp
         put(path, f"{line}\n{path.read_text()}")
     dataset = load(tmp_path)
     assert labels_of(dataset) == WITHOUT_A
-    assert labels_of(as_released(dataset, 2)) == LABELS
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 from tests.support import datasets
 from tests.support.datasets import LABELS, labels_of, problems_of, put, put_image
 from training.datasets.load import load
-from training.datasets.records import Choices, DatasetError
+from training.datasets.records import DatasetError
 
 SPOTS = [(-0.3, -0.4), (0.4, 0.1), (0.0, 0.3), (-0.2, 0.2)]  # keypoints, in shares of the box from its centre
 
@@ -66,8 +66,8 @@ def test_keypoints_without_flags_need_the_yaml_or_a_choice(tmp_path):
         DatasetError, match=r"a\.txt, line 1: .* box .* polygon .*--yolo-rows box or --yolo-rows polygon"
     ):
         load(tmp_path)
-    assert labels_of(load(tmp_path, choices=Choices(yolo_rows="box"))) == LABELS
-    assert labels_of(load(tmp_path, choices=Choices(yolo_rows="polygon"))) != LABELS
+    assert labels_of(load(tmp_path, yolo_rows="box")) == LABELS
+    assert labels_of(load(tmp_path, yolo_rows="polygon")) != LABELS
     put(tmp_path / "data.yaml", "names: [cat, dog]\nkpt_shape: [17, 3]")
     assert labels_of(load(tmp_path)) == LABELS
 
@@ -77,7 +77,7 @@ def test_the_yamls_path_picks_a_version(path, tmp_path):
     datasets.yolo(tmp_path / "versions/v1", {"train/a": [("dog", 1, 1, 9, 9)], "test/z": [("dog", 1, 1, 9, 9)]})
     datasets.yolo(tmp_path / "versions/v2")
     put(tmp_path / "data.yaml", f"path: {path}\ntrain: train/images\nval: val/images\nnames: [cat, dog]")
-    dataset = load(tmp_path, None, True)
+    dataset = load(tmp_path, unlabelled="background")
     assert (labels_of(dataset), problems_of(dataset)) == (LABELS, [("unlisted", "data.yaml", None)])
 
 
@@ -96,7 +96,7 @@ def test_label_studios_notes_number_the_classes_and_its_empty_files_are_unlabell
     put_image(tmp_path / "train/images/unopened.jpg")
     put(tmp_path / "train/labels/unopened.txt", "")
     assert labels_of(load(tmp_path)) == LABELS
-    assert labels_of(load(tmp_path, None, True)) == LABELS | {"train/unopened": []}
+    assert labels_of(load(tmp_path, unlabelled="background")) == LABELS | {"train/unopened": []}
     for listed, classes in {"kitten\ndog": ["kitten", "dog"], "dog\nkitten": ["cat", "dog"]}.items():
         put(tmp_path / "classes.txt", listed)
         assert load(tmp_path).classes == classes

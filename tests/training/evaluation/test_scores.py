@@ -16,16 +16,22 @@ def test_average_precision_and_the_best_threshold_by_hand():
     assert scores.classes["dog"].ap50 is None
 
 
+def test_a_threshold_keeps_or_drops_equal_scores_together():
+    scores = score([sample([A, B])], [found([A, B, C], [0.9] * 3)], ["cat"])
+    assert (scores.f1, scores.total.recall) == (0.8, 1)
+
+
 def test_no_threshold_lets_second_guesses_through():
     scores = score([sample([A, B])], [found([A, B], [0.14, 0.09])], ["cat"])
     assert scores.threshold == pytest.approx(0.12)
 
 
 def test_a_class_that_cannot_be_scored_is_shown_as_such(capsys):
-    score([sample([A])], [found([], [])], ["cat", "dog"]).show()
+    score([sample([A])], [found([C], [0.9], [1])], ["cat", "dog", "yeti"]).show()
     rows = [line.split() for line in capsys.readouterr().out.splitlines()]
     assert ["cat", "1", "0.000", "0.000", "0.350", "n/a", "0.000"] in rows
-    assert ["dog", "0", "n/a", "n/a", "0.350", "n/a", "n/a"] in rows
+    assert ["dog", "0", "n/a", "n/a", "0.350", "0.000", "n/a"] in rows
+    assert not any("yeti" in row for row in rows)
 
 
 @pytest.mark.parametrize("extra", [[], [B, (110, 110, 130, 130), (150, 150, 170, 170)]], ids=["missed", "found"])
@@ -61,6 +67,19 @@ def test_cocos_and_vocs_spellings_match_unless_both_are_in_use():
     assert numbers(["sofa", "couch"], ["x", "couch"]) == [1]
 
 
+@pytest.mark.parametrize("zoom", [1, 5])
+def test_scores_by_size_follow_an_objects_share_of_the_photo(zoom):
+    medium, false = (300, 300, 350, 350), (400, 0, 410, 10)
+    labelled = sample(np.multiply([A, B, medium, C], zoom), size=(640 * zoom, 480 * zoom))
+    sizes = score([labelled], [found(np.multiply([A, false, C], zoom), [0.8, 0.9, 0.7])], ["cat"]).sizes
+    assert {size: (s.boxes, s.recall, s.precision) for size, s in sizes.items()} == {
+        "small": (2, 0.5, 0.5),
+        "medium": (1, 0, None),
+        "large": (1, 1, 1),
+    }
+    assert sizes["small"].ap50 == pytest.approx(51 * 0.5 / 101)
+
+
 def timid(count):
     """Two classes with `count` objects each. The second is found with low scores, among false alarms of the first."""
     boxes = grid(6 * count, 10, 20, 12)
@@ -81,4 +100,4 @@ def test_a_silent_class_is_named(capsys):
     scores = timid(9)
     scores.show()
     assert (scores.silent, scores.classes["timid"].recall) == (["timid"], 0)
-    assert "never detected at the threshold that is served: timid" in capsys.readouterr().out
+    assert "Never detected at the threshold that is served: timid" in capsys.readouterr().out
