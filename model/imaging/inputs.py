@@ -82,8 +82,6 @@ class Input:
             pixels = colours.to_rgb(self.content, spec.contrast if spec else "range")
             return DecodedImage(pixels, *pixels.size, orientation=1)
         data, place = self.content if isinstance(self.content, TiffPage) else (self.read(), pages.Place())
-        if self.page and not place.directory:
-            place = dict(pages.places(io.BytesIO(data)))[self.page]
         data, directory = place.file(data), place.directory
         return views.decode_for(spec, data, directory) if spec else images.decode(data, directory=directory)
 
