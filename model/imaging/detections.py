@@ -37,9 +37,17 @@ def unbatch(outputs: Mapping[str, np.ndarray]) -> list[Detections]:
     return [Detections(boxes[:count], scores[:count], classes[:count]) for boxes, scores, classes, count in rows]
 
 
-def pairwise_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def areas(boxes: np.ndarray) -> np.ndarray:
+    return np.asarray((boxes[:, 2:] - boxes[:, :2]).prod(1))
+
+
+def shared_areas(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """[N, 4], [M, 4] -> [N, M]"""
     a, b = first[:, None], second[None]
-    shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(-1)
-    union = (a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1) - shared
-    return np.asarray(shared / np.maximum(union, 1e-12))
+    return np.asarray((np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(-1))
+
+
+def pairwise_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """[N, 4], [M, 4] -> [N, M]"""
+    shared = shared_areas(first, second)
+    return np.asarray(shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-12))

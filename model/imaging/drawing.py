@@ -1,27 +1,21 @@
 """Boxes and captions on a picture."""
 
 import io
+import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
 from PIL import Image, ImageDraw
 
 from model.imaging.captions import Caption
 from model.imaging.detections import Detections
 from model.imaging.images import DecodedImage
+from model.imaging.placing import Layout
 
-_PALETTE = (
-    "#d7263d",
-    "#1b7f3b",
-    "#1f5fd0",
-    "#b35c00",
-    "#7b2cbf",
-    "#00798c",
-    "#c2188b",
-    "#5f6b00",
-    "#6d4c41",
-    "#37474f",
-)
+# All dark, for white captions and a white edge.
+_PALETTE = "#d7263d #1b7f3b #1f5fd0 #b35c00 #7b2cbf #00798c #c2188b #5f6b00 #6d4c41 #37474f".split()  # noqa: SIM905
+_SMALLEST_TEXT = 10
 
 
 class Mark(NamedTuple):
@@ -43,28 +37,48 @@ def marks(found: Detections, classes: Sequence[str], colour: str | None = None) 
 
 
 def draw(picture: DecodedImage, marks: Iterable[Mark], longest_side: int | None = None) -> Image.Image:
-    """Later marks cover earlier ones."""
-    image = picture.pixels.copy()
+    """Later marks lie on top, and their captions are placed first. One with no room, even smaller, is left out."""
+    image, marks = picture.pixels.copy(), list(marks)
     if longest_side:
         image.thumbnail((longest_side, longest_side))
-    zoom, unit = image.width / picture.width, max(image.size) / 640
-    canvas = ImageDraw.Draw(image)
-    for mark in marks:
-        xmin, ymin, xmax, ymax = (value * zoom for value in mark.box)
-        canvas.rectangle((xmin, ymin, xmax, ymax), outline=mark.colour, width=max(2, round(2 * unit)))
-        if mark.caption:
-            tag(image, mark.caption, xmin, ymin, mark.colour)
+    boxes = np.array([mark.box for mark in marks], float).reshape(-1, 4) * (image.width / picture.width)
+    canvas, line, text = ImageDraw.Draw(image), max(2, round(2 * unit(image))), _text_size(image)
+    edge = math.ceil(line / 3)
+    for box in boxes:  # so that a box shows on its own colour
+        canvas.rectangle((*box[:2] - edge, *box[2:] + edge), outline="white", width=line + edge)
+    for box, mark in zip(boxes, marks, strict=True):
+        canvas.rectangle(tuple(box), outline=mark.colour, width=line)
+    layout = Layout(image.size, boxes)
+    for box, mark in zip(boxes[::-1], marks[::-1], strict=True):
+        for size in (text, max(_SMALLEST_TEXT, round(0.7 * text))) if mark.caption else ():
+            caption = Caption(mark.caption, size)
+            if (place := layout.place(box, caption.width + 6, caption.height + 3)) is not None:
+                _plate(canvas, caption, place[0], place[1], mark.colour)
+                break
     return image
+
+
+def unit(image: Image.Image) -> float:
+    """What lines and text grow by. It is 1 at 640x480, and goes by the area, since a strip has no room for more."""
+    return math.sqrt(image.width * image.height / (640 * 480))
 
 
 def tag(image: Image.Image, text: str, x: float, y: float, colour: str, below: bool = False) -> float:
     """White text on a colour, above the point or below it, and within the image. Returns its bottom."""
-    canvas, caption = ImageDraw.Draw(image), Caption(text, max(11, round(14 * max(image.size) / 640)))
+    caption = Caption(text, _text_size(image))
     width, height = caption.width + 6, caption.height + 3
     left, top = max(0, min(x, image.width - width)), max(0, min(y if below else y - height, image.height - height))
-    canvas.rectangle((left, top, left + width, top + height), colour)
-    caption.draw(canvas, left + 3, top + 1, "white")
+    _plate(ImageDraw.Draw(image), caption, left, top, colour)
     return top + height
+
+
+def _text_size(image: Image.Image) -> int:
+    return max(11, round(14 * unit(image)))
+
+
+def _plate(canvas: ImageDraw.ImageDraw, caption: Caption, left: float, top: float, colour: str) -> None:
+    canvas.rectangle((left, top, left + caption.width + 5, top + caption.height + 2), colour)
+    caption.draw(canvas, left + 3, top + 1, "white")
 
 
 def to_jpeg(image: Image.Image, quality: int = 90) -> bytes:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from model.config import InputSpec
-from model.imaging.detections import Detections
+from model.imaging.detections import Detections, areas, shared_areas
 from model.imaging.views import View, smallest_in_whole_view, tiling_of
 
 _INWARD = np.array([1, 1, -1, -1])
@@ -46,7 +46,7 @@ def _without_duplicates(found: Detections, source: np.ndarray, views: Sequence[V
     own view showed the whole object, and still told the two apart.
     """
     boxes, crops = found.boxes, np.array([view.crop for view in views])[source]
-    areas = (boxes[:, 2:] - boxes[:, :2]).prod(1)
+    area = areas(boxes)
     rivals = [
         np.flatnonzero((boxes[:, :2] < view.crop[2:]).all(1) & (boxes[:, 2:] > view.crop[:2]).all(1) & (source != n))
         for n, view in enumerate(views)
@@ -57,10 +57,10 @@ def _without_duplicates(found: Detections, source: np.ndarray, views: Sequence[V
             continue
         others = rivals[source[index]]
         others = others[(others > index) & (found.classes[others] == found.classes[index])]
-        shared = (np.minimum(box[2:], boxes[others, 2:]) - np.maximum(box[:2], boxes[others, :2])).clip(0).prod(1)
-        is_same = shared > _DUPLICATE_IOU * (areas[index] + areas[others] - shared)
-        are_parts = (shared > _INSIDE * areas[others]) & _cut(box, crops[others])
-        are_wholes = (shared > _INSIDE * areas[index]) & _cut(boxes[others], crops[index]) & ~is_same & keep[others]
+        shared = shared_areas(box[None], boxes[others])[0]
+        is_same = shared > _DUPLICATE_IOU * (area[index] + area[others] - shared)
+        are_parts = (shared > _INSIDE * area[others]) & _cut(box, crops[others])
+        are_wholes = (shared > _INSIDE * area[index]) & _cut(boxes[others], crops[index]) & ~is_same & keep[others]
         if (found.scores[others[are_wholes]] > _NEARLY * found.scores[index]).any():
             keep[index] = False
         else:
