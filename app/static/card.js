@@ -2,6 +2,7 @@
 // File and class names only ever reach the page through textContent.
 
 import { placeLabels } from "./labels.js";
+import { makeEnlargeable } from "./zoom.js";
 
 const PALETTE = ["#d7263d", "#1b7f3b", "#1f5fd0", "#b35c00", "#7b2cbf", "#00798c", "#c2188b", "#5f6b00", "#6d4c41"];
 const colours = new Map();
@@ -15,7 +16,8 @@ function colourOf(name) {
 export class Card {
   answer = null; // { result, version }, where version is an entry of /models
   error = null;
-  shown = []; // the detections that are drawn
+  found = []; // the detections that reach the threshold
+  shown = []; // those of them that are drawn
   #marks = [];
   #drawn = null;
   #resizes = new ResizeObserver(() => placeLabels(this.#part("frame"), this.#marks));
@@ -28,6 +30,7 @@ export class Card {
     this.#part("name").textContent = this.image.alt = file.name;
     this.#part("remove").onclick = () => remove(this);
     this.#part("retry").onclick = () => retry(this);
+    makeEnlargeable(this.figure);
     this.#resizes.observe(this.#part("frame"));
   }
 
@@ -54,11 +57,13 @@ export class Card {
 
     const { result, version } = this.answer ?? {};
     const own = new Map(Object.entries(version?.class_thresholds ?? {}));
-    const found = result?.detections.filter((d) => d.score >= (threshold ?? own.get(d.label) ?? version.threshold)) ?? [];
+    const passes = ({ label, score }) => score >= (threshold ?? own.get(label) ?? version.threshold);
+    const found = (this.found = result?.detections.filter(passes) ?? []);
     const shown = (this.shown = found.filter(({ label }) => !hiddenClasses.has(label)));
     if (result) this.#part("frame").style.setProperty("--aspect", result.width / result.height);
     this.figure.classList.toggle("failed", Boolean(this.error));
-    this.#part("frame").hidden = !result;
+    for (const name of ["frame", "enlarge", "call"]) this.#part(name).hidden = !result;
+    if (!result) this.figure.querySelector("dialog").close();
     this.#part("retry").hidden = !this.error || [400, 413, 415].includes(this.error.status);
     this.#part("summary").textContent =
       this.error?.message ?? (result ? `${summary(found.length, shown.length)} · version ${version.version}` : "Detecting…");

@@ -83,19 +83,23 @@ function show() {
   showService(active);
   showThreshold(active);
   element("clear").hidden = !cards.size;
-  for (const card of cards.keys()) card.draw(threshold, hiddenClasses);
-  showCurl(active);
+  element("example").hidden = cards.size > 0;
+  showCall(element("example"), "photo.jpg", {});
+  for (const card of cards.keys()) {
+    card.draw(threshold, hiddenClasses);
+    if (!card.answer) continue;
+    const labels = card.shown.length < card.found.length ? [...new Set(card.shown.map(({ label }) => label))] : null;
+    showCall(card.figure, card.file.name, { labels, version: canary() && card.answer.version.version });
+  }
 }
 
-/** The call that gives what the page shows. */
-function showCurl(active) {
-  const answered = [...cards.keys()].filter((card) => card.answer);
-  const names = answered.length ? answered.map(({ file }) => file.name) : ["photo.jpg"];
+/** The call that gives what one photo shows. One for all could not tell two files of one name apart, nor hold many. */
+function showCall(parent, name, { labels, version }) {
   const model = chosen ?? (models?.models?.length > 1 ? models.model : null);
-  const shown = [...new Set(answered.flatMap((card) => card.shown.map(({ label }) => label)))];
-  const kept = shown.length ? shown : active?.classes.filter((name) => !hiddenClasses.has(name));
-  const labels = hiddenClasses.size ? kept : null;
-  write("curl", curlLine(address("detect", { model, threshold, labels }), names, !element("key-field").hidden));
+  const line = curlLine(address("detect", { model, version, threshold, labels }), name, !element("key-field").hidden);
+  const isEmpty = labels?.length === 0; // no call asks for no class
+  parent.querySelector(".copy").hidden = isEmpty;
+  write(parent.querySelector(".curl"), isEmpty ? "Every class in this photo is hidden." : line);
 }
 
 function showService(active) {
@@ -130,8 +134,9 @@ function showThreshold(active) {
 }
 
 /** Writing the same text again would drop a selection, and screen readers would repeat it. */
-function write(id, text) {
-  if (element(id).textContent !== text) element(id).textContent = text;
+function write(target, text) {
+  const node = typeof target === "string" ? element(target) : target;
+  if (node.textContent !== text) node.textContent = text;
 }
 
 function remove(gone) {
@@ -182,12 +187,13 @@ function setThreshold(value) {
   show();
 }
 
-async function copy() {
-  getSelection().selectAllChildren(element("curl"));
+async function copy(button) {
+  const code = button.previousElementSibling;
+  getSelection().selectAllChildren(code);
   // The clipboard API exists only on HTTPS and localhost.
-  await (navigator.clipboard?.writeText(element("curl").textContent) ?? document.execCommand("copy"));
-  element("copy").textContent = "Copied";
-  setTimeout(() => (element("copy").textContent = "Copy"), 1500);
+  await (navigator.clipboard?.writeText(code.textContent) ?? document.execCommand("copy"));
+  button.textContent = "Copied";
+  setTimeout(() => (button.textContent = "Copy"), 1500);
 }
 
 element("files").addEventListener("change", (event) => {
@@ -212,7 +218,7 @@ element("clear").addEventListener("click", () => {
 element("key").addEventListener("input", show);
 element("key").addEventListener("change", setKey);
 element("key").addEventListener("keydown", (event) => event.key === "Enter" && setKey()); // Firefox may send no change
-element("copy").addEventListener("click", copy);
+document.addEventListener("click", ({ target }) => target.matches(".copy") && copy(target));
 
 element("key").value = key;
 element("key-field").hidden = !key;

@@ -4,7 +4,7 @@
 export async function showPicture(image, file, { width, height }, fromService) {
   if (await browsersAgreeOn(file)) {
     await load(image, file).catch(() => {});
-    if (image.naturalWidth === width && image.naturalHeight === height) return;
+    if (image.naturalWidth === width && image.naturalHeight === height && hasOpaquePart(image)) return;
   }
   await load(image, await fromService());
 }
@@ -16,6 +16,13 @@ async function browsersAgreeOn(file) {
   const bytes = new TextDecoder("latin1").decode(await file.arrayBuffer());
   if (bytes.startsWith("\xff\xd8")) return !/tiff:Orientation(="|>)[2-8]/.test(bytes);
   return /^(.PNG|BM|RIFF)/.test(bytes) && !/acTL|ANIM|eXIf|EXIF|type exif|adobe\.xmp|tiff:Orientation/.test(bytes);
+}
+
+// The service takes an alpha channel that is nowhere opaque for no alpha, where a browser shows nothing.
+function hasOpaquePart(image) {
+  const canvas = new OffscreenCanvas(32, 32).getContext("2d");
+  canvas.drawImage(image, 0, 0, 32, 32);
+  return canvas.getImageData(0, 0, 32, 32).data.some((value, index) => index % 4 === 3 && value === 255);
 }
 
 function load(image, blob) {

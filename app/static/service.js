@@ -56,9 +56,9 @@ function asForm(file) {
   return form;
 }
 
-export function curlLine(url, names, needsKey) {
+export function curlLine(url, name, needsKey) {
   const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
   // In double quotes, curl does not read a semicolon or a comma in the name as an option.
-  const file = (name) => /^[\w.-]+$/.test(name) ? `image=@${name}` : quoted(`image=@"${name.replace(/["\\]/g, "\\$&")}"`);
-  return `curl${needsKey ? ' -H "Authorization: Bearer $DETECTOR_API_KEY"' : ""} ${names.map((name) => `-F ${file(name)} `).join("")}${quoted(url)}`;
+  const file = /^[\w.-]+$/.test(name) ? `image=@${name}` : quoted(`image=@"${name.replace(/["\\]/g, "\\$&")}"`);
+  return `curl${needsKey ? ' -H "Authorization: Bearer $DETECTOR_API_KEY"' : ""} -F ${file} ${quoted(url)}`;
 }

@@ -2,7 +2,10 @@
 
 import io
 import itertools
+import json
+import shlex
 import shutil
+import subprocess
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
@@ -73,8 +76,8 @@ def test_picking_the_slider_the_curl_call_and_a_swap_to_names_that_look_like_mar
 
         page.fill("#threshold", "0.2")
         expect(page.locator(".box")).to_have_count(2)
-        page.click("#copy")
-        expect(page.locator("#copy")).to_have_text("Copied")
+        page.click("figure .copy")
+        expect(page.locator("figure .copy")).to_have_text("Copied")
         copied = page.evaluate("navigator.clipboard.readText()")
         assert copied == f"curl -F image=@a.tif '{service.url}/detect?threshold=0.2'"
 
@@ -153,7 +156,8 @@ def test_a_picture_is_shown_as_the_model_saw_it_and_within_the_window(page, serv
     page.goto(service.url)
     frames = {"save_all": True, "append_images": [Image.new("RGB", (128, 96), "blue")], "duration": [20, 60_000]}
     files = [upload(kind, encode(picture(), kind, **frames)) for kind in ("GIF", "PNG", "WEBP")]
-    files += [upload("clear", encode(Image.new("RGBA", (64, 64)))), upload("tall", encode(picture((100, 400))))]
+    (clear := Image.new("RGBA", (64, 64))).paste("black", (0, 0, 16, 16))
+    files += [upload("clear", encode(clear)), upload("tall", encode(picture((100, 400))))]
     page.set_input_files("#files", files)
     expect(page.locator(".frame:visible")).to_have_count(5)
     assert colour("clear") == (255, 255, 255)
@@ -257,7 +261,7 @@ def test_a_photo_is_sent_again_once_the_key_is_right(page, scripted):
     page.fill("#key", "secret")
     page.press("#key", "Enter")
     expect(page.locator(".row")).to_have_text(["cat 0.90"])
-    expect(page.locator("#curl")).to_contain_text('-H "Authorization: Bearer $DETECTOR_API_KEY"')
+    expect(page.locator(".curl:visible")).to_contain_text('-H "Authorization: Bearer $DETECTOR_API_KEY"')
     page.reload()
     expect(page.locator("#version")).to_have_text("Version 1")
     expect(page.locator("#key")).to_be_visible()
@@ -279,7 +283,9 @@ def test_photos_outlast_the_docs_link_and_can_be_removed_and_the_curl_line_names
     page.goto(service.url)
     page.set_input_files("#files", [upload("a.png", PNG), upload("b.png", PNG), upload("notes.pdf", b"%PDF")])
     expect(page.locator(".failed")).to_be_visible()
-    expect(page.locator("#curl")).to_have_text(f"curl -F image=@a.png -F image=@b.png '{service.url}/detect'")
+    expect(page.locator(".curl:visible")).to_have_text(
+        [f"curl -F image=@{name}.png '{service.url}/detect'" for name in "ab"]
+    )
     page.context.route("**/docs", lambda route: route.fulfill(body="The reference"))
     with page.expect_popup() as opened:
         page.get_by_role("link", name="API reference").click()
@@ -289,11 +295,70 @@ def test_photos_outlast_the_docs_link_and_can_be_removed_and_the_curl_line_names
     page.locator("figure", has_text="b.png").get_by_role("button", name="Remove").click()
     expect(page.locator(".name")).to_have_text(["a.png", "notes.pdf"])
     expect(page.locator("figure", has_text="notes.pdf").get_by_role("button", name="Remove")).to_be_focused()
-    expect(page.locator("#curl")).to_have_text(f"curl -F image=@a.png '{service.url}/detect'")
+    expect(page.locator(".curl:visible")).to_have_text(f"curl -F image=@a.png '{service.url}/detect'")
     page.get_by_role("button", name="Clear all").click()
     expect(page.locator("figure")).to_have_count(0)
     expect(page.locator("#files")).to_be_focused()
-    expect(page.locator("#curl")).to_contain_text("@photo.jpg")
+    expect(page.locator(".curl:visible")).to_contain_text("@photo.jpg")
+
+
+def test_each_photos_curl_line_gives_what_it_shows(page, service, tmp_path):
+    blue, green = (90, 50, 120, 90), (70, 10, 90, 30)
+    paths = [tmp_path / folder / "it's, a.png" for folder in "ab"]
+    for path, image in zip(paths, (picture(red=RED_BOX, blue=blue), picture(green=green)), strict=True):
+        path.parent.mkdir()
+        image.save(path)
+    page.goto(service.url)
+    page.set_input_files("#files", paths)
+
+    def check(*expected):
+        for figure, path, labels in zip(page.locator("figure").all(), paths, expected, strict=True):
+            expect(figure.locator(".row")).to_contain_text(labels)
+            expect(figure.locator(".row")).to_have_count(len(labels))
+            line = figure.locator(".curl").text_content()
+            if not labels:
+                assert (line, figure.locator(".copy").is_visible()) == ("Every class in this photo is hidden.", False)
+                continue
+            command = [*shlex.split(line), "--noproxy", "*"]
+            reply = subprocess.run(command, cwd=path.parent, capture_output=True, check=True).stdout
+            assert [found["label"] for found in json.loads(reply)["results"][0]["detections"]] == labels
+
+    check(["red"], ["green"])
+    page.fill("#threshold", "0.2")
+    page.locator(".chip", has_text="blue").click()
+    check(["red"], ["green"])
+    page.fill("#threshold", "0.5")  # the hidden class has no chip any more
+    page.locator(".chip", has_text="green").click()
+    check(["red"], [])
+    assert "labels" not in page.locator("figure .curl").first.text_content()
+
+
+@pytest.mark.parametrize("window", [(1280, 720), (390, 800)], ids=["desktop", "phone"])
+def test_a_photo_is_enlarged_with_its_boxes(page, scripted, window):
+    page.set_viewport_size(dict(zip(("width", "height"), window, strict=True)))
+    scripted.open("a.png")
+    expect(page.locator(".box")).to_be_visible()
+    frame = page.locator(".frame")
+    small = frame.bounding_box()["width"]
+    frame.click()
+    large = frame.bounding_box()["width"]
+    assert large > 1.4 * small
+    assert page.locator(".box").bounding_box()["height"] == pytest.approx(large * 30 / 128, 0.02)
+    page.get_by_role("button", name="Zoom in").click()
+    assert frame.bounding_box()["width"] == pytest.approx(2 * large, 0.03)
+    page.keyboard.press("Escape")
+    expect(page.locator("figure > .frame")).to_be_visible()
+    assert frame.bounding_box()["width"] == small
+
+
+def test_a_screen_grab_whose_alpha_is_all_0_is_shown(page, service):
+    (grab := picture(red=RED_BOX)).putalpha(0)
+    page.goto(service.url)
+    page.set_input_files("#files", upload("grab.png", encode(grab)))
+    expect(page.locator(".row")).to_have_text(["red 0.90"])
+    shown = Image.open(io.BytesIO(page.locator(".frame").screenshot())).convert("RGB")
+    x, y = ((RED_BOX[n] + RED_BOX[n + 2]) / 2 * shown.width / 128 for n in (0, 1))
+    assert shown.getpixel((x, y)) == pytest.approx((255, 0, 0), abs=20)
 
 
 def test_boxes_lie_on_their_objects_however_the_orientation_is_stored(page, service):
@@ -325,7 +390,7 @@ def test_the_page_follows_the_recommended_thresholds_until_the_slider_moves_and_
 
     page.fill("#threshold", "0.3")
     expect(rows).to_have_count(2)
-    expect(page.locator("#curl")).to_contain_text("/detect?threshold=0.3'")
+    expect(page.locator(".curl:visible")).to_contain_text("/detect?threshold=0.3'")
     scripted.models["detector"] = [version(3, threshold=0.6), version(4, "refused", error=MARKUP)]
     scripted.poll()
     expect(page.locator("#problems")).to_have_text(f"Version 4 is refused. {MARKUP}")
@@ -333,7 +398,7 @@ def test_the_page_follows_the_recommended_thresholds_until_the_slider_moves_and_
     page.get_by_role("button", name="Use the recommended (0.60)").click()
     expect(rows).to_have_text(["cat 0.90"])
     expect(page.locator("#threshold")).to_have_value("0.6")
-    expect(page.locator("#curl")).to_contain_text("/detect'")
+    expect(page.locator(".curl:visible")).to_contain_text("/detect'")
 
 
 def test_in_a_crowd_no_labels_overlap_a_class_can_be_hidden_and_a_row_highlights_its_box(page, scripted):
@@ -358,7 +423,7 @@ def test_in_a_crowd_no_labels_overlap_a_class_can_be_hidden_and_a_row_highlights
     page.get_by_role("button", name="20 × cat").click()  # noqa: RUF001
     expect(page.locator(".box")).to_have_count(1)
     expect(page.locator(".summary")).to_contain_text("20 hidden")
-    expect(page.locator("#curl")).to_contain_text("/detect?labels=dog'")
+    expect(page.locator(".curl:visible")).to_contain_text("/detect?labels=dog'")
     page.keyboard.press("Enter")
     expect(page.locator(".box")).to_have_count(21)
     page.keyboard.press("Enter")
@@ -376,7 +441,7 @@ def test_the_chooser_appears_with_a_second_model_and_gives_the_photos_to_it(page
     scripted.poll()
     page.select_option("#model", "cards")
     expect(page.locator(".row")).to_have_text(["ace 0.30"])
-    expect(page.locator("#curl")).to_have_text(f"curl -F image=@a.png '{scripted.url}/detect?model=cards'")
+    expect(page.locator(".curl:visible")).to_have_text(f"curl -F image=@a.png '{scripted.url}/detect?model=cards'")
     del scripted.models["cards"]
     scripted.poll()
     expect(page.locator(".row")).to_have_text(["cat 0.90"])
@@ -388,7 +453,7 @@ def test_a_store_with_one_named_model_opens_on_it(page, scripted):
     scripted.open("a.png")
     expect(page.locator(".row")).to_have_text(["ace 0.90"])
     expect(page.locator("#model:visible")).to_have_value("cards")
-    expect(page.locator("#curl")).to_contain_text("/detect?model=cards")
+    expect(page.locator(".curl:visible")).to_contain_text("/detect?model=cards")
 
 
 def test_a_card_keeps_no_result_of_a_canary_that_has_ended_or_of_another_store(page, scripted):
