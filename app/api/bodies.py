@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from fastapi import Request, Response
 from starlette.types import Receive, Scope, Send
 
-from app.api.content_encoding import Decoder
+from app.api.content_encoding import Inflater
 from app.errors import ClientLeftError, ServiceError
 from app.limits import Claim, RejectingLimit
 from app.serving.memory import BODY_SHARE
@@ -50,7 +50,7 @@ class Bodies:
 
     async def read(self, request: Request, claim: Claim | None, max_bytes: int) -> bytes:
         """Without a `claim`, it gets through whatever the load. A compressed body counts at its full size."""
-        seconds, decoder, received = self._settings.upload_timeout, Decoder(request), 0
+        seconds, inflater, received = self._settings.upload_timeout, Inflater(request), 0
         try:
             async with asyncio.timeout(seconds) as stall:
                 with io.BytesIO() as body, self._listed(_Upload(stall, stepped=time.monotonic())) as upload:
@@ -61,7 +61,7 @@ class Bodies:
                         chunk, is_last = message.get("body", b""), not message.get("more_body")
                         if (received := received + len(chunk)) > max_bytes:
                             raise self._too_large(max_bytes)
-                        for piece in decoder.pieces(chunk, is_last):
+                        for piece in inflater.pieces(chunk, is_last):
                             if (size := body.tell() + len(piece)) > max_bytes:
                                 raise self._too_large(max_bytes)
                             if claim:

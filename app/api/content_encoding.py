@@ -11,7 +11,7 @@ _WINDOW_BITS = {"gzip": 31, "x-gzip": 31, "deflate": 15}
 _PIECE = 1 << 18
 
 
-class Decoder:
+class Inflater:
     """Gives a body in small pieces, so that its size is checked before the next one takes memory."""
 
     def __init__(self, request: Request) -> None:

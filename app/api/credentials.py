@@ -59,6 +59,6 @@ async def right_key_or_none(request: Request, bearer: _Bearer, header: _KeyHeade
 async def admin_token(request: Request, bearer: _Bearer) -> None:
     secret = parts_of(request).settings.admin_token
     if not secret:
-        raise ServiceError(403, "This route is off. Set DETECTOR_ADMIN_TOKEN, or use `python -m model.store pin`.")
+        raise ServiceError(403, "This route is off. Set DETECTOR_ADMIN_TOKEN, or use `rcnn-serve store pin`.")
     if not _matches(_sent(bearer.credentials if bearer else None), secret):
         raise ServiceError(401, "The admin token is missing or wrong. Send it as `Authorization: Bearer TOKEN`.")

@@ -11,15 +11,20 @@ from app.api.credentials import api_key
 from app.api.schemas import DETECTION_ERRORS, ModelName, Results, VersionNumber
 from app.errors import ServiceError
 from app.serving.query import Answer, Query, Upload
-from model.inference.filtering import Filter
+from model.errors import UserError
+from model.inference.filtering import Filter, parse_threshold
 
 router = APIRouter(
-    tags=["detect"], dependencies=[Depends(api_key), parameters.checked(uploads.CHOICES)], responses=DETECTION_ERRORS
+    tags=["detect"],
+    dependencies=[Depends(api_key), parameters.checked(uploads.CHOICES, strict=True)],
+    responses=DETECTION_ERRORS,
 )
 
 _FEW_DETECTIONS = 200  # writing them takes less than handing them to a thread
 _FILE = {"type": "string", "format": "binary"}
-_THRESHOLD = fastapi.Query(ge=0, le=1, description="Default: the version's recommended one")
+_THRESHOLD = fastapi.Query(
+    description="The lowest score: 0.5, or helmet=0.6 for one class. Default: the recommended ones"
+)
 _MAX_DETECTIONS = fastapi.Query(ge=1, description="For each image. Default: all")
 _LABELS = fastapi.Query(description="Only these classes; repeated, or with commas")
 
@@ -37,11 +42,16 @@ def _body(about_files: str) -> dict[str, Any]:
 
 
 async def _filter(
-    threshold: Annotated[float | None, _THRESHOLD] = None,
+    threshold: Annotated[list[str] | None, _THRESHOLD] = None,
     max_detections: Annotated[int | None, _MAX_DETECTIONS] = None,
     labels: Annotated[list[str] | None, _LABELS] = None,
 ) -> Filter:
-    return Filter(threshold, max_detections, labels or ())
+    texts = threshold or []
+    parameters.once((f"threshold {name}".strip(), value) for name, _, value in (text.rpartition("=") for text in texts))
+    try:
+        return Filter(parse_threshold(texts), max_detections, labels or ())
+    except UserError as error:
+        raise ServiceError(422, str(error)) from None
 
 
 Wanted = Annotated[Filter, Depends(_filter)]
@@ -82,9 +92,7 @@ async def _read(request: Request, call: calls.Call) -> list[Upload]:
     await call.read()
     kind = request.headers.get("content-type", "")
     parse = partial(uploads.parse, content_type=kind, max_images=call.parts.settings.max_images)
-    files, ignored = await call.parse(parse, uploads.parsing_bytes(call.body, kind))
-    parameters.note(request, ignored)
-    return files
+    return await call.parse(parse, uploads.parsing_bytes(call.body, kind))
 
 
 def _write(answer: Answer) -> str:

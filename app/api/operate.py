@@ -22,7 +22,7 @@ from model.store.storage import StoreError
 _CHOICES = "/models and /models/active take ?model=NAME. One version's readiness is /v2/models/NAME/versions/N/ready."
 _LONGEST_PIN = 4096  # bytes. It is read outside the budget, so that a rollback gets through whatever the load
 
-router = APIRouter(tags=["operate"], dependencies=[parameters.checked(_CHOICES)], responses=errors(400))
+router = APIRouter(tags=["operate"], dependencies=[parameters.checked(_CHOICES, strict=True)], responses=errors(400))
 
 
 @router.get("/models", dependencies=[Depends(api_key)], responses=errors(401, 404, 422, 503))
@@ -64,7 +64,7 @@ async def set_active(request: Request, model: ModelName = None) -> ModelStatus:
     except OSError as error:
         raise ServiceError(
             409,
-            f"The pin cannot be written: {error.strerror}. Run `python -m model.store pin` where it can.",
+            f"The pin cannot be written: {error.strerror}. Run `rcnn-serve store pin` where it can.",
         ) from None
     await parts.reconciler.refresh()
     return await models(request, model)

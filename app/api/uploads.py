@@ -16,8 +16,7 @@ from app.serving.query import Upload
 
 _FORMS = 'Send multipart files, the image as the body, or JSON {"images": [base64]}.'
 CHOICES = (
-    "A choice of model, version, threshold, labels or max_detections belongs in the URL, as in /detect?threshold=0.5. "
-    + _FORMS
+    "It takes model, version, threshold, labels and max_detections, in the URL, as in /detect?threshold=0.5. " + _FORMS
 )
 _MULTIPART = "multipart/form-data"
 _JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s{0,4096}[{\[]")
@@ -42,18 +41,18 @@ def json_bytes(body: bytes) -> int:
     return len(body) * (6 if body.isascii() and b"\\u" not in body else 12)
 
 
-def parse(body: bytes, content_type: str, max_images: int) -> tuple[list[Upload], list[str]]:
-    """The images, and the names of the fields that are ignored."""
+def parse(body: bytes, content_type: str, max_images: int) -> list[Upload]:
     if not body:
         raise ServiceError(400, f"The request's body is empty. {_FORMS}")
     if parse_options_header(content_type)[0] == _MULTIPART:
         uploads, fields = form(body, content_type)
         check_not_text(uploads, dict(fields))
         check_count(len(uploads), max_images)
-        return uploads, parameters.sift(fields, CHOICES)
+        parameters.sift(fields, CHOICES, strict=True)
+        return uploads
     if is_json(body):
         return _json_images(load_json(body), max_images)
-    return [Upload("image", body)], []
+    return [Upload("image", body)]
 
 
 def is_json(body: bytes) -> bool:
@@ -110,13 +109,13 @@ def from_base64(name: str, text: object) -> Upload:
         raise ServiceError(400, f"{name} is not valid base64: {error}.") from None
 
 
-def _json_images(content: Any, max_images: int) -> tuple[list[Upload], list[str]]:
+def _json_images(content: Any, max_images: int) -> list[Upload]:
     if not isinstance(content, dict) or not isinstance(content.get("images"), list):
         raise ServiceError(400, 'A JSON body must look like {"images": ["<base64 or data: URL>"]}.')
     texts = content.pop("images")
-    ignored = parameters.sift(content.items(), CHOICES)
+    parameters.sift(content.items(), CHOICES, strict=True)
     check_count(len(texts), max_images)
-    return [from_base64(f"images[{index}]", text) for index, text in enumerate(texts)], ignored
+    return [from_base64(f"images[{index}]", text) for index, text in enumerate(texts)]
 
 
 def _multipart(body: bytes, boundary: str | None) -> Form:

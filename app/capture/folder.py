@@ -8,6 +8,7 @@ from pathlib import Path
 
 from app.capture.dataset import CapturedImages, Record, is_home
 from model.errors import UserError
+from model.files import require_writable
 from model.store.versions import check_name
 
 MAX_IMAGES = 10_000  # their records are in memory
@@ -19,12 +20,11 @@ class CaptureFolder:
         self.root, self._limit = root, limit_bytes
         self._datasets: dict[str, CapturedImages] = {}
         try:
+            require_writable(root, "the capture folder", "--capture-dir")
             root.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT):  # a full disk must not keep the service from starting
-                raise UserError(f"The capture folder {root} cannot be made: {error.strerror}.") from None
-        if root.exists() and not os.access(root, os.W_OK | os.X_OK):
-            raise UserError(f"The capture folder {root} is not writable. Choose another, or change its owner.")
+        except (UserError, OSError) as error:  # a full disk must not keep the service from starting
+            if getattr(error.__cause__ or error, "errno", None) not in (errno.ENOSPC, errno.EDQUOT):
+                raise
 
     def dataset(self, model: str) -> CapturedImages:
         return self._datasets.setdefault(model, CapturedImages(self.root / check_name(model)))

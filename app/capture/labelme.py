@@ -10,14 +10,14 @@ from model.imaging import images, saving
 from model.imaging.images import DecodedImage
 from model.inference.filtering import Filter
 
-_MAX_DECODING_BYTES = 256 << 20
+MAX_DECODING_BYTES = 256 << 20
 
 
 def decode(data: bytes, scale: Callable[[int, int], float] | None = None) -> DecodedImage:
     image = images.EncodedImage(data)
     if scale:
         image.reduce(scale)
-    if image.peak_bytes() > _MAX_DECODING_BYTES:
+    if image.peak_bytes() > MAX_DECODING_BYTES:
         raise images.ImageTooLargeError("takes too much memory to be captured.")
     return image.decode()
 

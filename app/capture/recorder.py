@@ -20,7 +20,7 @@ from model.store.manifest import Description
 Outcome = Literal["saved", "repeat", "busy", "full", "too_large", "failed"]
 
 _DAY = 86_400
-_CLOSING_SECONDS = 3
+CLOSING_SECONDS = 3
 _WARNING_SECONDS = 600
 
 
@@ -73,7 +73,7 @@ class Capture:
     def close(self) -> None:
         """Saves what waits, for a few seconds at most."""
         self._backlog.close()
-        self._thread.join(_CLOSING_SECONDS)
+        self._thread.join(CLOSING_SECONDS)
 
     def _work(self) -> None:
         try:

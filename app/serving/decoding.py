@@ -35,6 +35,7 @@ class Opened(NamedTuple):
     encoded: images.EncodedImage
     cost: int  # bytes, to decode it and work on it
     tiles: int = 0
+    notes: Sequence[str] = ()  # on what is left out. Each continues a sentence that starts with its name
 
 
 class Found(NamedTuple):
@@ -43,7 +44,7 @@ class Found(NamedTuple):
     detections: Detections  # before any filter
 
 
-class Decoder:
+class ImagePipeline:
     def __init__(self, memory: Memory, max_megapixels: float) -> None:
         self._memory, self._max_pixels = memory, int(max_megapixels * 1e6)
 
@@ -76,7 +77,7 @@ class Decoder:
 
     async def _tiled(self, image: Opened, version: LoadedVersion, job: Job, turns: asyncio.Semaphore) -> Found:
         spec = version.input
-        async with self._memory.hold(image.cost, image.name) as lane:
+        async with self._memory.hold(image.cost, image.name, is_slow=True) as lane:
             decoded = await lane.run(_decode, image)
             planned = views.plan(spec, decoded.width, decoded.height)
 
@@ -93,10 +94,12 @@ class Decoder:
             image = images.EncodedImage(upload.data, self._max_pixels, rule=spec.contrast)
             image.reduce(partial(views.decoding_scale, spec))
             cost = image.peak_bytes() + _VIEW_BYTES * spec.short_side * spec.long_side
+            tiles = len(views.plan(spec, *image.stored_size)) - 1
+            notes = [image.note, "has several pages, of which the first is read." * image.has_several_pages()]
         if spec.resampling != "smooth":
             cost += _UNSMOOTHED_BYTES * math.prod(image.stored_size)
         self._memory.check(cost, upload.name)
-        return Opened(upload.name, image, cost, len(views.plan(spec, *image.stored_size)) - 1)
+        return Opened(upload.name, image, cost, tiles, [note for note in notes if note])
 
     def _open_at_full_size(self, upload: Upload) -> Opened:
         with _naming(upload.name):
@@ -106,6 +109,9 @@ class Decoder:
             raise ServiceError(413, f"{upload.name} is too long for a JPEG, which has 65,500 pixels a side at most.")
         self._memory.check(cost, upload.name)
         return Opened(upload.name, image, cost)
+
+
+Decoder = ImagePipeline
 
 
 def _decode(image: Opened) -> images.DecodedImage:

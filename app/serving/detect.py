@@ -1,7 +1,7 @@
 """A request's whole way, behind every route."""
 
 from app.errors import ServiceError
-from app.serving.decoding import Decoder
+from app.serving.decoding import ImagePipeline
 from app.serving.observer import Observer
 from app.serving.query import Answer, Query
 from app.versions import lookup
@@ -16,47 +16,46 @@ _SECONDS_PER_TILE = 2
 
 
 class Serving:
-    def __init__(self, state: State, decoder: Decoder, observer: Observer) -> None:
-        self._state, self._decoder, self._observer = state, decoder, observer
+    def __init__(self, state: State, pipeline: ImagePipeline, observer: Observer) -> None:
+        self._state, self._pipeline, self._observer = state, pipeline, observer
 
     async def detect(self, query: Query) -> Answer:
         version = lookup.choose(self._state, query.address)
         manifest, admission, deadline = version.manifest, version.admission, query.deadline
-        _check_labels(query.filter, manifest)
+        _check_classes(query.filter, manifest)
         with (
             version.lease(),
             self._observer.traffic.request(),
             admission.admit(len(query.uploads), deadline.left) as job,
         ):
-            images = await self._decoder.open(query.uploads, version.input)
+            images = await self._pipeline.open(query.uploads, version.input)
             tiles = sum(image.tiles for image in images)
             if tiles:
                 deadline.extend(_SECONDS_PER_TILE * tiles)
             admission.resize(job, len(images) + tiles, deadline.left)
-            results = await self._decoder.detect(images, version, job)
+            results = await self._pipeline.detect(images, version, job)
 
         predictions = []
         for upload, (width, height, found) in zip(query.uploads, results, strict=True):
             self._observer.saw(version, upload, found)
             wanted = query.filter.apply(found, manifest)
             predictions.append(Prediction.of(Input(*upload), width, height, wanted, manifest.classes))
-        notes = [f"Image {n} {image.encoded.note}" for n, image in enumerate(images, 1) if image.encoded.note]
+        notes = [f"Image {n} {note}" for n, image in enumerate(images, 1) for note in image.notes]
         return Answer(version.model, version.number, manifest.classes, predictions, notes)
 
     async def annotate(self, query: Query) -> tuple[Answer, bytes]:
         """Also its one image at full size as a JPEG, with the detections drawn."""
         (upload,) = query.uploads
-        image = await self._decoder.open_for_drawing(upload)  # first, so that one that cannot fit costs no inference
+        image = await self._pipeline.open_for_drawing(upload)  # first, so that one that cannot fit costs no inference
         answer = await self.detect(query)
         marks = drawing.marks(answer.predictions[0].detections, answer.classes)
         with self._observer.traffic.request():
-            return answer, await self._decoder.draw(image, marks)
+            return answer, await self._pipeline.draw(image, marks)
 
 
-def _check_labels(wanted: Filter, manifest: Manifest) -> None:
-    """So that a misspelt label costs no inference."""
-    if wanted.labels:
-        try:
-            wanted.classes(manifest)
-        except UnknownLabelError as error:
-            raise ServiceError(422, str(error)) from None
+def _check_classes(wanted: Filter, manifest: Manifest) -> None:
+    """So that a misspelt class costs no inference."""
+    try:
+        wanted.check(manifest)
+    except UnknownLabelError as error:
+        raise ServiceError(422, str(error)) from None

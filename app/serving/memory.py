@@ -66,9 +66,9 @@ class Memory:
             return await lane.run(parser, body)
 
     @contextlib.asynccontextmanager
-    async def hold(self, cost: int, name: str) -> AsyncIterator[Lane]:
+    async def hold(self, cost: int, name: str, is_slow: bool = False) -> AsyncIterator[Lane]:
         self.check(cost, name)
-        lane = self.light if cost <= min(self.light.limit // 2, 32 * MIB) else self._heavy
+        lane = self.light if cost <= min(self.light.limit // 2, 32 * MIB) and not is_slow else self._heavy
         async with lane.hold(cost):
             try:
                 yield lane

@@ -4,7 +4,7 @@ from functools import partial
 
 from app import metrics
 from app.capture.recorder import Capture
-from app.serving.decoding import Decoder
+from app.serving.decoding import ImagePipeline
 from app.serving.memory import Memory
 from app.serving.query import Upload
 from app.serving.shadow import MEMORY_MIB, Shadow
@@ -19,7 +19,7 @@ from model.inference.filtering import Filter
 class Observer:
     def __init__(self, state: State, settings: Settings) -> None:
         self.traffic = Traffic()
-        self._state, self._decoder = state, Decoder(Memory(MEMORY_MIB), settings.max_megapixels)
+        self._state, self._pipeline = state, ImagePipeline(Memory(MEMORY_MIB), settings.max_megapixels)
         self._shadows: dict[str, Shadow] = {}
         self._capture = settings.capture_dir and Capture(
             settings.capture_dir,
@@ -51,7 +51,7 @@ class Observer:
         known = self._shadows.get(model.name)
         if known and (known.trial, known.live, known.tried) == (trial, model.live, tried):
             return known
-        return Shadow(trial, model.live, tried, self.traffic, self._decoder)
+        return Shadow(trial, model.live, tried, self.traffic, self._pipeline)
 
     def close(self) -> None:
         for shadow in self._shadows.values():

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from app import logs
 from app.errors import ServiceError
 from app.logs import log
-from app.serving.decoding import Decoder
+from app.serving.decoding import ImagePipeline
 from app.serving.query import Upload
 from app.serving.traffic import Traffic
 from app.settings import MIB
@@ -27,12 +27,12 @@ class Shadow:
     """One trial against one live version. It takes one image at a time, and skips those that come meanwhile."""
 
     def __init__(
-        self, trial: Trial, live: LoadedVersion, tried: LoadedVersion, traffic: Traffic, decoder: Decoder
+        self, trial: Trial, live: LoadedVersion, tried: LoadedVersion, traffic: Traffic, pipeline: ImagePipeline
     ) -> None:
         self.trial, self.live, self.tried = trial, live, tried
         self.agreement = Agreement(live.manifest.classes, tried.manifest.classes)
         self.skipped = 0
-        self._traffic, self._decoder = traffic, decoder
+        self._traffic, self._pipeline = traffic, pipeline
         self._offered = 0
         self._task: asyncio.Task[None] | None = None
 
@@ -71,8 +71,8 @@ class Shadow:
             on_disagreement(differing / (len(changes.lost) + int(changes.gained.sum())))
 
     async def _detect(self, upload: Upload) -> Detections:
-        opened = await self._decoder.open([upload], self.tried.input)
-        (found,) = await self._decoder.detect(opened, self.tried, Job(time.monotonic()))
+        opened = await self._pipeline.open([upload], self.tried.input)
+        (found,) = await self._pipeline.detect(opened, self.tried, Job(time.monotonic()))
         return Filter().apply(found.detections, self.tried.manifest)
 
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 from starlette.datastructures import Headers
 
-from app.api.content_encoding import Decoder
+from app.api.content_encoding import Inflater
 from tests.support.pictures import PNG, RED_BOX, encode, picture
 from tests.support.service import boxes_of
 
@@ -37,10 +37,10 @@ def test_the_limit_is_on_the_unpacked_size_which_is_never_held_at_once(service):
     reply = send(service, packed)
     assert (reply.status_code, "64 MiB" in reply.json()["error"]) == (413, True)
 
-    decoder = Decoder(SimpleNamespace(headers=Headers({"Content-Encoding": "gzip"})))
+    inflater = Inflater(SimpleNamespace(headers=Headers({"Content-Encoding": "gzip"})))
     tracemalloc.start()
     try:
-        assert sum(map(len, decoder.pieces(packed, is_last=True))) == 65 << 20
+        assert sum(map(len, inflater.pieces(packed, is_last=True))) == 65 << 20
         assert tracemalloc.get_traced_memory()[1] < 4 << 20
     finally:
         tracemalloc.stop()

@@ -101,7 +101,7 @@ def test_an_undecodable_upload_is_named_and_the_requests_batched_with_it_succeed
         ({"files": [("f", PNG)] * 33}, 413, "33 images"),
         ({"json": {"images": ["http://127.0.0.1/a.jpg"]}}, 400, "never fetches"),
         ({"json": {"images": [BASE64, "?"]}}, 400, "images[1] is not valid base64"),
-        ({"json": {"images": [BASE64], "threshold": 0.1}}, 400, "belongs in the URL"),
+        ({"json": {"images": [BASE64], "threshold": 0.1}}, 400, "in the URL, as in"),
         ({"content": b'{"images": ['}, 400, "not valid JSON"),
         ({"content": PNG, "params": {"threshold": "nan"}}, 422, "threshold"),
         ({"content": PNG, "params": {"labels": "rde"}}, 422, "no class 'rde'"),
@@ -128,12 +128,33 @@ def test_annotate_draws_the_box_on_a_jpeg_of_the_same_size(service):
     assert drawn.getpixel((100, 200))[1] < 200 < drawn.getpixel((200, 200))[1]
 
 
-def test_unknown_parameters_that_choose_nothing_are_accepted_and_named(service):
-    query = {"camera": "door", "threshold": 0.5, "a\r\nb": 1}
-    reply = service.http.post("/detect", params=query, files={"f": PNG}, data={"taken": "noon"})
-    assert (reply.status_code, reply.headers["X-Ignored-Parameters"]) == (200, "camera, a%0D%0Ab, taken")
-    service.logged("/detect ignores the parameters: camera")
-    assert "X-Ignored-Parameters" not in service.detect(threshold=0.5, labels="red", max_detections=1).headers
+def test_a_threshold_for_each_class(service):
+    image = encode(picture(red=RED_BOX, green=(70, 10, 90, 30), blue=(90, 50, 120, 90)))
+
+    def found(*thresholds):
+        return list(boxes_of(service.detect(image, threshold=thresholds).json()["results"][0]))
+
+    assert found("blue=0.2") == ["red", "green", "blue"]
+    assert found("0.8", "blue=0.2") == found("green=0.8,blue=0.2") == ["red", "blue"]
+    hidden = service.http.post("/annotate", content=image, params={"threshold": "red=1,green=1"})
+    assert hidden.content == service.http.post("/annotate", content=image, params={"threshold": 1}).content
+    for wrong, cause in (("pink=0.5", "no class 'pink'"), ("red=2", "0 to 1"), ("red", "CLASS=NUMBER")):
+        reply = service.detect(threshold=wrong)
+        assert (reply.status_code, cause in reply.json()["error"]) == (422, True)
+
+
+def test_a_long_image_is_searched_along_its_length(service):
+    strip = Image.new("RGB", (2000, 72), "white")
+    strip.paste("red", (1500, 30, 1505, 35))  # a third of a pixel in the view of the whole
+    assert boxes_of(service.detect(encode(strip)).json()["results"][0]) == {
+        "red": pytest.approx((1500, 30, 1505, 35), abs=1)
+    }
+
+
+def test_the_reply_says_that_later_pages_are_left_out(service):
+    reply = service.detect(encode(picture(), "TIFF", save_all=True, append_images=[picture()]))
+    assert reply.headers["X-Image-Notes"] == "Image 1 has several pages, of which the first is read."
+    assert "X-Image-Notes" not in service.detect(encode(picture(), "TIFF")).headers
 
 
 def infer(service, shape=(1,), **fields):

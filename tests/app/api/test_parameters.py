@@ -5,8 +5,6 @@ import json
 
 import pytest
 
-from app.api import parameters
-from app.errors import ServiceError
 from tests.support.pictures import PNG, encode, picture
 
 BASE64 = base64.b64encode(PNG).decode()
@@ -23,29 +21,34 @@ def refusal(reply):
     return reply.json()["error"]
 
 
-@pytest.mark.parametrize(
-    "name",
-    """model model_name modelId MODEL modle version verison threshold treshold scoreThreshold conf minconfidence
-    min_score labels lables classes[] category_ids top_k max_det maxResults iou parameters image2 image_url""".split(),  # noqa: SIM905
-)
-def test_the_names_of_choices(name):
-    with pytest.raises(ServiceError, match="does not take"):
-        parameters.sift([(name, "1")], "")
+@pytest.mark.parametrize("path", ["/detect", "/annotate"])
+@pytest.mark.parametrize("name", ["conf", "treshold", "camera", "name", "image2"])
+def test_the_services_own_routes_refuse_what_they_do_not_know(service, path, name):
+    send = service.http.post
+    assert f"'{name}' in the URL. It takes model" in refusal(send(path, content=PNG, params={name: 1}))
+    assert f"'{name}' in the body" in refusal(send(path, files={"image": PNG}, data={name: "1"}))
+    assert f"'{name}' in the body" in refusal(send(path, json={"images": [BASE64], name: BASE64}))
+    assert send(path, files={"image": PNG}, data={name: ""}).status_code == 200  # as a form sends an empty field
 
 
-def test_what_chooses_nothing_is_ignored():
-    harmless = dict.fromkeys(["camera", "timestamp", "_", "id", "image_id", "filename", "priority", "timeout"], "1")
-    harmless |= {"options": {"wait_for_model": True}, "model": "", "parameters": {}, "version": None}
-    assert parameters.sift(harmless.items(), "") == list(harmless)
+def test_other_protocols_name_what_they_ignore(service):
+    query = {"camera": "door", "labels": "red", "a\r\nb": 1}
+    reply = service.http.post(DEEPSTACK, params=query, files={"image": PNG}, data={"taken": "noon"})
+    assert (reply.status_code, reply.headers["X-Ignored-Parameters"]) == (200, "camera, a%0D%0Ab, taken")
+    service.logged(f"{DEEPSTACK} ignores the parameters: camera")
+    reply = service.http.post(HF, json={"inputs": BASE64, "options": {"wait_for_model": True}, "model": None})
+    assert (reply.status_code, reply.headers["X-Ignored-Parameters"]) == (200, "options, model")
 
 
-def test_a_flood_of_names_is_refused():
-    with pytest.raises(ServiceError, match="over 256"):
-        parameters.sift([(str(number), 1) for number in range(10_000)], "")
+def test_every_route_knows_its_parameters(service):
+    for path, methods in service.http.get("/openapi.json").json()["paths"].items():
+        for method in methods:
+            reply = service.http.request(method, path.format(name="detector", version=1), params={"top_k": 1})
+            assert "'top_k' in the URL" in refusal(reply)
 
 
 @pytest.mark.parametrize("path", ["/detect", "/annotate", DEEPSTACK])
-@pytest.mark.parametrize("field", ["model", "version", "confidence", "threshold", "parameters", "image2"])
+@pytest.mark.parametrize("field", ["model", "version", "confidence", "threshold", "parameters"])
 def test_in_a_form(service, path, field):
     assert f"'{field}' in the body" in refusal(service.http.post(path, files={"image": PNG}, data={field: "1"}))
 
@@ -57,8 +60,7 @@ def test_in_a_form(service, path, field):
         ({"model": "other"}, "model"),
         ({"version": 2}, "version"),
         ({"threshold": 0}, "threshold"),
-        ({"options": [{"confidence": 0.9}]}, "confidence"),
-        ({"second": BASE64}, "second"),
+        ({"labels": ["red"]}, "labels"),
     ],
 )
 def test_in_json(service, path, more, name):
@@ -69,6 +71,7 @@ def test_in_json(service, path, more, name):
     ("path", "body"),
     [
         ("/detect", {"parameters": {"threshold": 0.9}}),
+        (HF, {"options": [{"confidence": 0.9}]}),
         (HF, {"parameters": {"labels": ["red"]}}),
         (V2, {"parameters": {"model": "other"}}),
         (V2, {"inputs": [TENSOR | {"parameters": {"threshold": 0.9}}]}),
@@ -82,7 +85,7 @@ def test_among_a_protocols_own_parameters(service, path, body):
 @pytest.mark.parametrize("path", REQUESTS)
 def test_in_the_url_or_a_header(service, path):
     assert service.http.post(path, **REQUESTS[path]).status_code == 200
-    names = ["conf", "name"] + ([] if path in ("/detect", "/annotate") else ["model", "version", "threshold"])
+    names = ["confidence"] + ([] if path in ("/detect", "/annotate") else ["model", "version", "threshold"])
     for name in names:
         assert f"'{name}' in the URL" in refusal(service.http.post(path, params={name: 1}, **REQUESTS[path]))
     assert "in a header" in refusal(service.http.post(path, headers={"X-Model-Version": "2"}, **REQUESTS[path]))
@@ -96,6 +99,8 @@ def test_on_a_route_that_only_tells(service, url):
 @pytest.mark.parametrize(
     ("path", "options"),
     [
+        ("/detect?threshold=0.1&threshold=0.9", {"content": PNG}),
+        ("/detect?threshold=red=0.1&threshold=red=0.9", {"content": PNG}),
         ("/detect?model=other&model=detector", {"content": PNG}),
         ("/detect", {"content": f'{{"images": ["{BASE64}"], "images": []}}'}),
         (DEEPSTACK, {"files": {"image": PNG}, "data": {"min_confidence": ["0.9", "0.1"]}}),

@@ -286,7 +286,7 @@ def test_a_hung_disk_holds_up_no_offer_and_few_images_wait(tmp_path, monkeypatch
     for seed in range(20):
         capture.offer(encode(scene(seed)), SURE, "detector", 1, MODEL)
     assert outcomes == ["busy"] * 12
-    monkeypatch.setattr(recorder, "_CLOSING_SECONDS", 60)
+    monkeypatch.setattr(recorder, "CLOSING_SECONDS", 60)
     disk.set()
     capture.close()
     assert outcomes[12:] == ["saved"] * 8
@@ -303,7 +303,7 @@ def test_images_that_cannot_be_kept_stop_nothing(start, tmp_path, monkeypatch):
     offer = start()
     assert offer(b"not an image") == "failed"
     assert offer(bytes(33 << 20)) == "too_large"
-    monkeypatch.setattr(labelme, "_MAX_DECODING_BYTES", 1000)
+    monkeypatch.setattr(labelme, "MAX_DECODING_BYTES", 1000)
     assert offer(0) == "too_large"
     monkeypatch.undo()
     assert offer(0) == "saved"
@@ -311,5 +311,5 @@ def test_images_that_cannot_be_kept_stop_nothing(start, tmp_path, monkeypatch):
 
 def test_a_folder_that_cannot_be_made_is_refused_at_the_start(tmp_path):
     (tmp_path / "file").touch()
-    with pytest.raises(UserError, match="cannot be made: Not a directory"):
+    with pytest.raises(UserError, match=r"capture folder.*is a file, not a folder.*--capture-dir"):
         Capture(tmp_path / "file/capture", EACH, 1)
