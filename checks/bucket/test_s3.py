@@ -9,8 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from aiobotocore.endpoint import AioEndpoint
 
+from model.errors import exit_status
 from model.files import sha256
 from model.store import objects, rollout
+from model.store.live import HeldBackError
 from model.store.manifest import verify
 from model.store.storage import StoreError
 from model.store.versions import open_model
@@ -99,6 +101,23 @@ def test_publishers_that_race_get_different_numbers_and_their_own_files(url, spo
     assert [verify(store.path(number)).threshold for number in numbers] == [n / 10 for n in range(6)]
 
 
+def test_of_publishers_that_all_want_to_be_the_first_one_is(url, spotter):
+    together = threading.Barrier(4, timeout=60)
+
+    def publish():
+        def approve():
+            if store.versions():
+                raise HeldBackError("Another was first.")
+            together.wait()
+
+        return (store := open_model(url)).publish(spotter, approve)
+
+    with ThreadPoolExecutor(4) as pool:
+        outcomes = [pool.submit(publish) for _ in range(4)]
+    assert sum(isinstance(outcome.exception(), HeldBackError) for outcome in outcomes) == 3
+    assert open_model(url).versions() == [1]
+
+
 def test_a_publisher_that_is_killed_halfway_shows_nothing(url, s3, spotter):
     killed = subprocess.run([sys.executable, "-c", KILLED_HALFWAY, url, spotter], cwd=ROOT, check=False)
     assert (killed.returncode, len(s3.find(url))) == (-signal.SIGKILL, 2)
@@ -138,8 +157,9 @@ def test_two_replicas_follow_a_rollback_and_outlast_the_bucket(url, minio, spott
             snapshot = each.poll()
             assert (snapshot.models["detector"].routing.pinned, "cannot be read" in snapshot.outage) == (1, True)
             assert verify(each.store().path(1)) == verify(spotter)
-        with pytest.raises(StoreError):
+        with pytest.raises(StoreError) as raised:
             rollout.unpin(store)
+        assert exit_status(raised.value) == 75
     finally:
         minio.start()
     rollout.unpin(store)

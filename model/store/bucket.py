@@ -2,9 +2,11 @@
 
 import contextlib
 import hashlib
+import itertools
 import json
 import math
 import shutil
+import sys
 import threading
 import time
 import uuid
@@ -24,7 +26,7 @@ CLAIM = ".claim"  # in a version's folder
 CHANGED = ".changed"  # at the top; every change rewrites it, so that an idle poll reads nothing else
 RELIST_SECONDS = 60  # for changes that did not: a copy made by hand, or a publisher killed at the last moment
 UPLOAD_SECONDS = 300  # after its claim, a publisher is no longer waited for: it may have been killed
-_TURN_SECONDS = 1
+_TURN_SECONDS, _SILENT_TURNS = 1, 3
 
 
 class BucketStorage:
@@ -227,7 +229,7 @@ class BucketStorage:
 
     def _wait_for_earlier_claims(self, model: str, version: int) -> None:
         """Publishers finish in the order of their numbers, so that each sees the version that it follows."""
-        while True:
+        for turn in itertools.count():
             self._listed_at = -math.inf
             self.refresh()
             newest = max(self.versions(model), default=0)
@@ -235,6 +237,8 @@ class BucketStorage:
             claimed = filter(None, (self._objects.modified(f"{model}{number}/{CLAIM}") for number in earlier))
             if all(time.time() - when > UPLOAD_SECONDS for when in claimed):
                 return
+            if turn == _SILENT_TURNS:
+                print(f"Waiting for another publisher, {UPLOAD_SECONDS // 60} minutes at most.", file=sys.stderr)
             time.sleep(_TURN_SECONDS)
 
     def _claim(self, key: str) -> bool:

@@ -1,6 +1,7 @@
 """The requests that a store makes of an object store, through fsspec, with one kind of error."""
 
 import contextlib
+import errno
 import os
 import time
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ import fsspec
 
 from model import extras
 from model.errors import UserError
-from model.store.storage import StoreError
+from model.store.storage import StoreDownError, StoreError
 
 _EXTRAS = {"s3": "s3", "gs": "gcs", "gcs": "gcs", "memory": ""}
 _READ_SECONDS, _LIST_SECONDS = 10, 120  # the clients' own retries can take many minutes
@@ -21,6 +22,13 @@ _RENEW_SECONDS = 5  # a client is slow to make, so an outage must not cost one f
 class Object(NamedTuple):
     size: int
     tag: str  # changes whenever the object is written
+
+
+def _is_outage(error: Exception) -> bool:
+    """s3fs gives a 503 and a 500 those two error numbers, and gcsfs keeps the status."""
+    status = getattr(error, "code", None)
+    is_busy = isinstance(error, OSError) and errno.errorcode.get(error.errno or 0) in ("EBUSY", "EREMOTEIO")
+    return is_busy or isinstance(error, ConnectionError | TimeoutError) or status in (429, 500, 502, 503, 504)
 
 
 class Objects:
@@ -115,4 +123,5 @@ class Objects:
             if isinstance(error, StoreError):
                 raise
             cause = "it does not answer" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
-            raise StoreError(f"The store {self.url} cannot be {verb}: {cause.rstrip('.')}.") from error
+            kind = StoreDownError if _is_outage(error) else StoreError
+            raise kind(f"The store {self.url} cannot be {verb}: {cause.rstrip('.')}.") from error

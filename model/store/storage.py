@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
 
-from model.errors import UserError
+from model.errors import TemporaryError, UserError
 from model.store.manifest import Manifest
 
 NUMBER = re.compile(r"[1-9][0-9]{0,17}")
@@ -18,6 +18,10 @@ Approval = Callable[[], None]  # raises if a new version may not follow those th
 
 class StoreError(UserError):
     """The store cannot be reached, read or written. It says nothing about any version."""
+
+
+class StoreDownError(StoreError, TemporaryError):
+    """Its service does not answer, or says that it is busy or has failed."""
 
 
 class Storage(Protocol):

@@ -1,4 +1,4 @@
-"""The report's charts, as PNG files in memory."""
+"""The report's charts."""
 
 import io
 import itertools
@@ -39,7 +39,7 @@ class InputSize(NamedTuple):
         return f"{self.long_side} px{' (served)' if self.is_served else ''}"
 
 
-def _png(figure: Figure) -> bytes:
+def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # glyphs that the font lacks; the tables show every name
@@ -47,7 +47,7 @@ def _png(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
-def curves(rows: Sequence[dict[str, float]]) -> dict[str, bytes]:
+def curves(rows: Sequence[dict[str, float]]) -> dict[str, Figure]:
     """A chart for each title, so that a narrow screen can stack them."""
     charts = {}
     for title, names in _CURVES.items():
@@ -62,11 +62,11 @@ def curves(rows: Sequence[dict[str, float]]) -> dict[str, bytes]:
         axes.set_ylim(bottom=0)
         if len(names) > 1:
             axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=2, frameon=False)
-        charts[title] = _png(figure)
+        charts[title] = figure
     return charts
 
 
-def accuracy_against_time(sizes: Sequence[InputSize]) -> bytes:
+def accuracy_against_time(sizes: Sequence[InputSize]) -> Figure:
     figure = Figure((4, 3))
     axes = figure.add_subplot(xlabel="milliseconds for an image")
     times = [size.milliseconds for size in sizes]
@@ -78,14 +78,10 @@ def accuracy_against_time(sizes: Sequence[InputSize]) -> bytes:
     for served in (size for size in sizes if size.is_served):
         axes.axvline(served.milliseconds, color="black", linestyle=":", label="served")
     axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=3, frameon=False, fontsize=8)
-    return _png(figure)
+    return figure
 
 
-def precision_recall(scores: Scores) -> bytes:
-    return _png(precision_recall_figure(scores))
-
-
-def precision_recall_figure(scores: Scores) -> Figure:
+def precision_recall(scores: Scores) -> Figure:
     """Of many classes, the best and the weakest are named, and the others are grey."""
     figure, recall = Figure((4.5, 4)), np.linspace(0, 1, 101)
     axes = figure.add_subplot(xlabel="recall", ylabel="precision at IoU 0.5", xlim=(0, 1), ylim=(0, 1.02))
@@ -106,7 +102,7 @@ def precision_recall_figure(scores: Scores) -> Figure:
     return figure
 
 
-def confusion_matrix(counts: np.ndarray, classes: Sequence[str]) -> bytes:
+def confusion_matrix(counts: np.ndarray, classes: Sequence[str]) -> Figure:
     """Without the classes that are neither labelled nor detected."""
     shown = np.append((counts.any(0) | counts.any(1))[:-1], True)
     names = list(itertools.compress([*map(printable, classes), "(background)"], shown))
@@ -121,4 +117,4 @@ def confusion_matrix(counts: np.ndarray, classes: Sequence[str]) -> bytes:
     for row, column in np.argwhere(counts):
         colour = "white" if shares[row, column] > 0.6 else "black"
         axes.text(column, row, str(counts[row, column]), ha="center", va="center", fontsize=8, color=colour)
-    return _png(figure)
+    return figure

@@ -49,6 +49,7 @@ class Report:
         run: Course | None = None,
         notes: Sequence[str] = (),
     ) -> None:
+        curves = plots.curves(metrics_file.read(run.metrics)) if run else {}
         sizes = sorted(run.input_sizes) if run else []
         covered = dataset.splits["train"] if run or scores is None else scores.samples
         self._fields: dict[str, object] = {
@@ -58,10 +59,10 @@ class Report:
             "run": run,
             "scores": scores,
             "notes": notes,
-            "curves": plots.curves(metrics_file.read(run.metrics)) if run else {},
+            "curves": {title: plots.png(chart) for title, chart in curves.items()},
             "coverage": verdict.on_coverage(covered, dataset.classes, "training" if run else "scored"),
             "speeds": _speed_table(sizes) if sizes else None,
-            "speed_chart": plots.accuracy_against_time(sizes) if sizes else None,
+            "speed_chart": plots.png(plots.accuracy_against_time(sizes)) if sizes else None,
             "problems": [str(problem).removeprefix(".: ") for problem in dataset.problems],
         }
         if scores is None:
@@ -72,8 +73,8 @@ class Report:
             "thresholds": verdict.on_thresholds(scores) if run else "",
             "alarms": [len(each.found.scores) for each in verdicts if not len(each.sample.boxes)],
             "charts": {
-                "Precision and recall": plots.precision_recall(scores),
-                "Confusion matrix": plots.confusion_matrix(scores.confusion, dataset.classes),
+                "Precision and recall": plots.png(plots.precision_recall(scores)),
+                "Confusion matrix": plots.png(plots.confusion_matrix(scores.confusion, dataset.classes)),
             },
             "worst": [_figure(dataset, v) for v in sorted(verdicts, key=lambda v: -v.errors)[:_WORST] if v.errors],
         }
@@ -96,13 +97,13 @@ def _speed_table(sizes: Sequence[InputSize]) -> Table:
 
 def _figure(dataset: Dataset, judged: Verdict) -> tuple[str, bytes, bytes]:
     """A caption, the labels and the detections. In one picture, a false box would cover the object that it missed."""
-    sample, names, found = judged.sample, dataset.classes, judged.found
+    sample, names, found, missed = judged.sample, dataset.classes, judged.found, set(judged.missed)
     labelled = [
-        drawing.Mark(sample.boxes[n], names[sample.classes[n]], _MISSED if n in judged.missed else _RIGHT)
-        for n in sorted(np.flatnonzero(sample.kinds == Kind.OBJECT), key=lambda n: n in judged.missed)
+        drawing.Mark(sample.boxes[n], names[sample.classes[n]], _MISSED if n in missed else _RIGHT)
+        for n in sorted(np.flatnonzero(sample.kinds == Kind.OBJECT), key=lambda n: n in missed)
     ]
     right, wrong = found.select(judged.correct), found.select(~judged.correct)
     detected = drawing.marks(right, names, _RIGHT) + drawing.marks(wrong, names, _WRONG)
     picture = open_picture(dataset.root, sample, InputSpec(_SIDE, _SIDE))
     left, beside = (drawing.to_jpeg(drawing.draw(picture, m, longest_side=_SIDE), 75) for m in (labelled, detected))
-    return f"{sample.name}: {len(judged.missed)} missed, {len(wrong.scores)} false", left, beside
+    return f"{sample.name}: {len(missed)} missed, {len(wrong.scores)} false", left, beside

@@ -141,6 +141,15 @@ def test_a_service_that_ignores_conditional_writes_is_refused(store, spotter, mo
     assert MemoryFileSystem.store == {}
 
 
+def test_a_killed_publisher_is_waited_for_only_so_long(store, spotter, service, monkeypatch, capsys):
+    die_before_the_manifest(store, spotter, service)
+    began, waited = time.time(), []
+    monkeypatch.setattr(time, "sleep", waited.append)
+    monkeypatch.setattr(time, "time", lambda: began + 60 * len(waited) + 1)
+    assert (store.publish(spotter, approve=lambda: None), len(waited)) == (2, 5)
+    assert "Waiting for another publisher" in capsys.readouterr().err
+
+
 def test_a_killed_publishers_version_is_invisible_and_is_swept_after_a_day(store, spotter, service, put, monkeypatch):
     die_before_the_manifest(store, spotter, service)
     assert (open_model(store.location).versions(), store.sweep()) == ([], 0)

@@ -1,14 +1,16 @@
 import argparse
+import errno
 import shutil
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import fsspec
 import pytest
 
 from model import children
-from model.errors import UserError
+from model.errors import UserError, exit_status
 from model.store import commands, replacement, rollout
 from model.store.__main__ import main
 from model.store.arguments import store_from
@@ -215,6 +217,17 @@ def test_a_bucket_that_cannot_be_written_stops_a_publisher_before_its_work(url, 
     service.refuse("pipe_file")
     with pytest.raises(UserError, match="cannot be written to"):
         store_from(argparse.Namespace(store=url, name=None))
+
+
+@pytest.mark.parametrize(
+    ("fault", "status"),
+    [(ConnectionError("refused"), 75), (OSError(errno.EBUSY, "Slow down"), 75), (PermissionError("Access denied"), 1)],
+)
+def test_a_bucket_that_is_down_is_worth_another_try_and_one_that_refuses_is_not(url, service, fault, status):
+    service.before = Mock(side_effect=fault)
+    with pytest.raises(UserError) as raised:
+        open_model(url).versions()
+    assert exit_status(raised.value) == status
 
 
 def test_unpin_is_refused_if_nothing_could_be_served_then(store, publish, command):
