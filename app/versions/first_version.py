@@ -1,7 +1,7 @@
 """Giving an empty store its first version."""
 
 import asyncio
-import shutil
+import contextlib
 import tempfile
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from app.settings import Settings
 from app.versions.state import State
 from app.worker.process import run_to_end
 from model.errors import UserError
+from model.files import scratch_folder
 from model.store.manifest import Manifest, verify
 from model.store.versions import DEFAULT_NAME, StoredModel
 from model.store.watcher import Snapshot, StoredVersion
@@ -24,7 +25,7 @@ class FirstVersion:
         self._store, self._settings = store, settings
         self._progress = "The store is empty, and the default model is being built."
         self._has_held_models = False
-        self._scratch: Path | None = None
+        self._scratch = contextlib.ExitStack()
         self._task: asyncio.Task[None] | None = None
 
     def offer(self, snapshot: Snapshot) -> None:
@@ -85,15 +86,14 @@ class FirstVersion:
         return None
 
     def clean_up(self) -> None:
-        if self._scratch:
-            shutil.rmtree(self._scratch, ignore_errors=True)
+        self._scratch.close()
 
     async def _build(self) -> Path:
         log.info("The store is empty. Building the default model.")
         self.clean_up()
-        self._scratch = Path(tempfile.mkdtemp(prefix="default-model-"))
-        await run_to_end("app.worker.build", [self._scratch / "1"], _show_progress)
-        return self._scratch / "1"
+        folder = self._scratch.enter_context(scratch_folder(Path(tempfile.gettempdir()))) / "1"
+        await run_to_end("app.worker.build", [folder], _show_progress)
+        return folder
 
 
 def _show_progress(line: str) -> None:

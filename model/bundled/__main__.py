@@ -1,14 +1,15 @@
 """`python -m model.bundled DIR`: build the default model as a version folder."""
 
 import argparse
-import shutil
+import signal
+import sys
 from pathlib import Path
 
 from model import bundled, pretrained, runtime
 from model.bundled import template
 from model.errors import UserError, run_command
 from model.export import calibration
-from model.files import scratch_name
+from model.files import require_writable, scratch_folder
 from model.presets import DETR_TRUNK
 from model.store.manifest import Description, Int8
 
@@ -19,13 +20,14 @@ def main() -> None:
     folder: Path = parser.parse_args().folder
     if folder.exists() and any(folder.iterdir()):
         raise UserError(f"{folder} is not empty. Name a new folder.")
+    require_writable(folder.absolute().parent, "the default model's home")
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that the scratch is removed
     trunk_file = pretrained.fetch(DETR_TRUNK)
 
     print("Building the SavedModel and its ONNX graphs.", flush=True)
     runtime.prepare()
     description = Description.model_validate_json(bundled.DESCRIPTION.read_bytes())
-    scratch = scratch_name(folder.absolute())
-    try:
+    with scratch_folder(folder.absolute().parent) as scratch:
         empty = template.unpack(bundled.TEMPLATE, scratch)
         shapes = {name: stored.shape for name, stored in empty.tensors.items()}
         trunk = pretrained.trunk_state(trunk_file, DETR_TRUNK.prefix, shapes)
@@ -33,8 +35,6 @@ def main() -> None:
         has_int8 = draft.add_int8(calibration.read(bundled.CALIBRATION)) is not None
         draft.seal(description, Int8.model_validate_json(bundled.INT8_RECORD.read_bytes()) if has_int8 else None)
         scratch.rename(folder)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
     print(f"Built {folder}.")
 
 

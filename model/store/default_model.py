@@ -8,7 +8,7 @@ from pathlib import Path
 
 from model import children, runtime
 from model.errors import UserError
-from model.files import sha256
+from model.files import require_writable, sha256, sweep_scratch
 from model.store.manifest import BadVersionError, Manifest, verify
 
 _BUNDLED = Path(__file__).parents[1] / "bundled"
@@ -19,6 +19,7 @@ def default_model() -> tuple[Path, Manifest]:
     if built := os.environ.get("DETECTOR_DEFAULT_MODEL_DIR"):
         return Path(built), verify(Path(built))
     folder = cached_folder()
+    sweep_scratch(folder.parent)
     try:
         return folder, verify(folder)
     except BadVersionError:
@@ -38,10 +39,12 @@ def cached_folder() -> Path:
 
 def _build(folder: Path) -> None:
     """In a child, so that this process does not keep the memory."""
+    require_writable(folder.parent, "the cache", "XDG_CACHE_HOME")
     print(f"Building the default model into {folder}. This happens once.", file=sys.stderr)
-    folder.parent.mkdir(parents=True, exist_ok=True)
     try:
         children.run("model.bundled", folder.absolute(), stdout=_STDERR)  # for the download's progress
     except UserError as error:
         if not folder.exists():  # if it does, another process finished first
             raise UserError(f"The default model could not be built. {error}") from error
+    finally:
+        sweep_scratch(folder.parent)  # a signal that ends this process kills the child
