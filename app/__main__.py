@@ -4,8 +4,10 @@ import asyncio
 import gc
 import math
 import signal
+import socket
 
 import uvicorn
+import uvloop
 
 from app import heap, logs
 from app.api import connections
@@ -13,14 +15,24 @@ from app.api.listener import listen
 from app.service import create_app
 from app.settings import Settings, parse
 from app.worker.process import run_to_end
-from model.errors import run_command
+from model.errors import UserError, run_command
+from model.inference.backend import check_choices
 
 
-def _check_runtime(settings: Settings) -> None:
-    """In a child, so that this process loads no runtime."""
-    if settings.device == "gpu" or "auto" not in (settings.backend, settings.precision):
-        choices = [settings.backend, settings.precision, settings.device]
-        asyncio.run(run_to_end("app.worker.check", choices, logs.log.debug))
+async def _serve(server: uvicorn.Server, listener: socket.socket, needs_gpu: bool) -> None:
+    """Probing a GPU takes TensorFlow's import and a compile. So a child does it, while the service listens."""
+
+    async def probe() -> None:
+        try:
+            await run_to_end("app.worker.check", [], logs.log.debug)
+        except (UserError, OSError):
+            server.should_exit = True
+            raise
+
+    probing = asyncio.create_task(probe() if needs_gpu else asyncio.sleep(0))
+    await server.serve([listener])
+    if probing.done():
+        probing.result()
 
 
 def server_config(settings: Settings) -> uvicorn.Config:
@@ -39,7 +51,7 @@ def server_config(settings: Settings) -> uvicorn.Config:
 def main() -> None:
     settings = parse()
     logs.configure(settings)
-    _check_runtime(settings)
+    check_choices(settings.backend, settings.precision, settings.device)
     heap.return_large_blocks()
     listener = listen(settings)
     server = uvicorn.Server(server_config(settings))
@@ -49,7 +61,7 @@ def main() -> None:
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     logs.log.info("Listening on http://%s:%d", host, listener.getsockname()[1])
     gc.freeze()  # what exists now lives on, so collections need not look at it
-    server.run([listener])
+    uvloop.run(_serve(server, listener, settings.device == "gpu"))
 
 
 if __name__ == "__main__":

@@ -36,9 +36,9 @@ class _Flags(BaseSettings):
     store: Annotated[str, BeforeValidator(str)] = Field(
         str(DEFAULT_STORE), description="the model store: a folder, s3://... or gs://..."
     )
-    device: DeviceChoice = Field("auto", description="auto takes a GPU if there is one")
+    device: DeviceChoice = Field("auto", description="auto takes a GPU while there is one that works")
     backend: BackendChoice = Field("auto", description="auto is onnx on a CPU, if the version has such a graph")
-    precision: PrecisionChoice = Field("auto", description="auto is int8 where that works and is faster")
+    precision: PrecisionChoice = Field("auto", description="auto is int8 on a CPU, if it passes its self-test")
     image_size: Annotated[int, AfterValidator(checked_size)] | None = Field(
         None, description=f"the long side of the input, {SMALLEST} to {LARGEST}; default: the version's own"
     )
@@ -65,7 +65,7 @@ class _Flags(BaseSettings):
     worker_timeout: float = Field(
         30, gt=0, description="seconds that a batch may overrun before its worker is replaced"
     )
-    load_timeout: float = Field(600, gt=0, description="seconds to load and warm a version")
+    load_timeout: float = Field(600, gt=0, description="seconds to load a version, and for each program of a GPU")
 
     capture_dir: Path | None = Field(None, description="keep a sample of the images here, with their detections")
     capture_limit_mib: float = Field(1024, gt=0, description="the most that captured images take on disk")

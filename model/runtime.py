@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import importlib.util
 import math
 import os
 import platform
@@ -20,13 +21,28 @@ def prepare() -> None:
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(usable_cores()))
     os.environ.setdefault("TF_NUM_INTEROP_THREADS", "2")
+    use_pinned_cuda_compiler()
     _keep_freed_memory()
     gc.set_threshold(100_000)  # importing and tracing make millions of objects that all live on
 
 
 def compile_sooner() -> None:
     """XLA's older code generator for CPUs compiles a training step in half the time, and the step is no slower."""
-    os.environ.setdefault("XLA_FLAGS", "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters=true")
+    add_flag("XLA_FLAGS", "--xla_backend_extra_options", "xla_cpu_disable_new_fusion_emitters=true")
+
+
+def use_pinned_cuda_compiler() -> None:
+    """XLA would prefer the host's ptxas and libdevice to pip's. Those of CUDA 13 refuse Pascal and Volta cards."""
+    packages = importlib.util.find_spec("nvidia")
+    for folder in (packages and packages.submodule_search_locations) or ():
+        if Path(folder, "cuda_nvcc/bin/ptxas").exists():
+            add_flag("XLA_FLAGS", "--xla_gpu_cuda_data_dir", f"'{Path(folder, 'cuda_nvcc')}'")
+
+
+def add_flag(variable: str, flag: str, value: str) -> None:
+    """To one of XLA's lists of flags. A value that the user has given wins."""
+    if flag not in (flags := os.environ.get(variable, "")):
+        os.environ[variable] = f"{flags} {flag}={value}".strip()
 
 
 def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:

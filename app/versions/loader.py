@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections import defaultdict
-from collections.abc import Coroutine, Sequence
+from collections.abc import Coroutine
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -86,10 +86,10 @@ class Loader:
         self._state.changed.set()
 
     async def _bring_up(self, model: ModelState, number: int, folder: Path | None) -> LoadedVersion:
-        store, precisions = self._watcher.store(model.name), [each.runtime.precision for each in model.loaded]
+        store, another_is_serving = self._watcher.store(model.name), bool(model.loaded)
         with contextlib.ExitStack() as held:
             path = folder or await asyncio.to_thread(lambda: held.enter_context(store.hold(number)))
-            manifest, worker = await self._start_worker(store, number, path, precisions)
+            manifest, worker = await self._start_worker(store, number, path, another_is_serving)
 
             async def restart() -> Worker:
                 return (await self._start_worker(store, number, path, expected=manifest))[1]
@@ -107,7 +107,7 @@ class Loader:
         store: StoredModel,
         number: int,
         folder: Path,
-        precisions: Sequence[str] = (),
+        another_is_serving: bool = False,
         expected: Manifest | None = None,
     ) -> tuple[Manifest, Worker]:
         """Every worker starts here, so none answers from files that differ from their checksums."""
@@ -115,7 +115,7 @@ class Loader:
         manifest = await asyncio.to_thread(verify, folder)
         if expected not in (None, manifest):
             raise BadVersionError("Its files were replaced by those of another model.")
-        worker = await Worker.start(folder, f"{store.name}/{number}", self._settings, precisions)
+        worker = await Worker.start(folder, f"{store.name}/{number}", self._settings, another_is_serving)
         try:
             if await asyncio.to_thread(store.stamp, number) != before:
                 raise BadVersionError("Its files changed while it was being loaded.")

@@ -11,11 +11,13 @@ import numpy as np
 from app import heap
 from app.worker import warm_up
 from app.worker.process import follow_parent
-from app.worker.protocol import PREFIX, Message, Order, Runtime
+from app.worker.protocol import PREFIX, TRYING_GPU, Message, Order, Runtime
 from model import runtime
 from model.failures import Failure
-from model.inference import loading
+from model.inference import cuda, loading
+from model.inference.backend import Backend
 from model.inference.devices import is_out_of_memory
+from model.inference.failover import Failover, Loaded, describe
 from model.inference.sizes import resized
 from model.store.manifest import read_manifest
 
@@ -33,7 +35,37 @@ def _failure(error: Exception) -> Message:
     return Message({"failure": Failure(str(error).strip()[:500] or kind, kind)}, [])
 
 
-def main(load: Callable[..., loading.Loaded] = loading.fastest) -> None:
+def _max_batch(order: Order, loaded: Loaded) -> int:
+    return order.batch_sizes["gpu" if loaded.gpu else "cpu"]
+
+
+def _bring_up(order: Order, load: Callable[..., Loaded], trying_gpu: Callable[[], None]) -> tuple[Loaded, float]:
+    """Also returns the seconds that an image takes."""
+    if order.precision != "float16":  # TensorFlow would import Keras, and a SavedModel needs none
+        sys.modules["keras"] = None  # type: ignore[assignment]
+    folder = Path(order.folder)
+    manifest = read_manifest(folder)
+    sized = resized(manifest, order.image_size)
+
+    def on_cpu() -> Backend:
+        return load(folder, manifest, order.backend, "float32", "cpu").backend
+
+    if order.device != "cpu" and cuda.driver():
+        trying_gpu()
+    loaded = load(folder, manifest, order.backend, order.precision, order.device, sized.config.input)
+    while True:
+        heap.tidy()  # of what was tried and not chosen
+        try:
+            return warm_up.run(loaded, sized, _max_batch(order, loaded), order.another_is_serving, on_cpu, trying_gpu)
+        except Exception as error:
+            if not (spare := loaded.spare):
+                raise
+            cause = describe(error)
+        del loaded
+        loaded = spare(cause)
+
+
+def main(load: Callable[..., Loaded] = loading.fastest) -> None:
     runtime.prepare()
     follow_parent()
     channel = socket.socket(fileno=int(sys.argv[1]))
@@ -44,26 +76,26 @@ def main(load: Callable[..., loading.Loaded] = loading.fastest) -> None:
 
     try:
         order = Order(**next(messages).fields)
-        if order.precision != "float16":  # TensorFlow would import Keras, and a SavedModel needs none
-            sys.modules["keras"] = None  # type: ignore[assignment]
-        manifest = read_manifest(Path(order.folder))
-        sized, choices = resized(manifest, order.image_size), (order.backend, order.precision, order.device)
-        loaded = load(Path(order.folder), manifest, *choices, "int8" in order.running, sized.config.input)
-        heap.tidy()  # of the graphs that were tried and not chosen
-        max_batch = order.batch_sizes["gpu" if loaded.gpu else "cpu"]
-        seconds = warm_up.run(loaded, sized, max_batch, bool(order.running))
+        loaded, seconds = _bring_up(order, load, lambda: send(Message({TRYING_GPU: True}, [])))
     except Exception as error:
         send(_failure(error))
         return
-    chosen = Runtime(loaded.name, loaded.precision, loaded.gpu, loaded.reason, max_batch, seconds)
+    backend, max_batch = Failover(loaded), _max_batch(order, loaded)
+
+    def running_now() -> Runtime:
+        now = backend.current
+        return Runtime(now.name, now.precision, now.gpu, now.reason, max_batch, seconds)
+
+    chosen = running_now()
     send(Message(chosen._asdict(), []))
 
     def answer(request: Message) -> Message:
         try:
-            results = loaded.backend(np.stack(request.arrays), request.fields["sizes"])
+            results = backend(np.stack(request.arrays), request.fields["sizes"])
         except Exception as error:
             return _failure(error)
-        return Message({}, [column for found in results for column in found])
+        fields = running_now()._asdict() if loaded.spare else {}
+        return Message(fields, [column for found in results for column in found])
 
     with ThreadPoolExecutor(chosen.batches_at_once) as running, ThreadPoolExecutor(1) as sender:
         for request in messages:

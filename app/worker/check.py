@@ -1,20 +1,13 @@
-"""`python -m app.worker.check BACKEND PRECISION DEVICE` fails with the cause if no version could run that way."""
-
-import sys
-from typing import Any
+"""`python -m app.worker.check` fails with the cause if there is no GPU that works."""
 
 from model import runtime
 from model.errors import run_command
 from model.inference import devices
-from model.inference.loading import check_choices
 
 
 def _check() -> None:
-    choices: list[Any] = sys.argv[1:]
-    check_choices(*choices)
-    if choices[-1] == "gpu":
-        runtime.prepare()
-        devices.choose("gpu")
+    runtime.prepare()
+    devices.choose("gpu")
 
 
 if __name__ == "__main__":

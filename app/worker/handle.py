@@ -13,7 +13,7 @@ import numpy as np
 from app.logs import log
 from app.settings import Settings
 from app.worker.process import Child, describe_exit
-from app.worker.protocol import PREFIX, Message, Order, Runtime
+from app.worker.protocol import PREFIX, TRYING_GPU, Message, Order, Runtime
 from model.config import Shape
 from model.failures import Failure
 from model.imaging.detections import Detections
@@ -31,6 +31,10 @@ class WorkerError(Exception):
         self.bad_version = bad_version
 
 
+class _DiedOnGpuError(WorkerError):
+    """It crashed or hung as it loaded, where the card's libraries may be at fault."""
+
+
 class Worker:
     runtime: Runtime
 
@@ -45,14 +49,27 @@ class Worker:
         self._timeout: tuple[asyncio.Timeout, float] | None = None  # of the exchange under way, and its length
 
     @classmethod
-    async def start(cls, folder: Path, title: str, settings: Settings, running: Sequence[str] = ()) -> "Worker":
-        """Returns once the version is loaded, warm, and has passed its self-test.
+    async def start(cls, folder: Path, title: str, settings: Settings, another_is_serving: bool = False) -> "Worker":
+        """Returns once the version has passed its self-test, and can answer.
 
-        `title` ends its command line, for `ps`. `running` are the precisions of the model's other loaded versions.
+        `title` ends its command line, for `ps`.
         """
         sizes = {device: settings.max_batch or size for device, size in DEFAULT_BATCH.items()}
         choices = settings.device, settings.backend, settings.precision
-        order = Order(str(folder), *choices, sizes, [*running], settings.image_size)
+        order = Order(str(folder), *choices, sizes, another_is_serving, settings.image_size)
+        try:
+            return await cls._start(order, title, settings)
+        except _DiedOnGpuError as error:
+            if order.device != "auto":
+                raise
+            note = f"The GPU failed. {str(error).rstrip('.')}. The CPU serves instead."
+        precision = "auto" if order.precision == "float16" else order.precision
+        worker = await cls._start(order._replace(device="cpu", precision=precision), title, settings)
+        worker.runtime = worker.runtime._replace(reason=f"{note} {worker.runtime.reason}")
+        return worker
+
+    @classmethod
+    async def _start(cls, order: Order, title: str, settings: Settings) -> "Worker":
         try:
             worker = await cls._spawn(title, settings.worker_timeout)
         except OSError as error:
@@ -82,7 +99,10 @@ class Worker:
 
     async def run(self, pixels: list[np.ndarray], sizes: Sequence[Shape]) -> list[Detections]:
         limit = self._patience + 3 * self.runtime.seconds_per_image * len(pixels)
-        arrays = (await self._exchange(Message({"sizes": sizes}, pixels), limit)).arrays
+        fields, arrays = await self._exchange(Message({"sizes": sizes}, pixels), limit)
+        if fields and (now := Runtime(**fields)) != self.runtime:
+            log.warning("Worker %d now runs on the %s in %s. %s", self.child.pid, now.device, now.precision, now.reason)
+            self.runtime = now
         return [Detections(*arrays[start : start + 3]) for start in range(0, len(arrays), 3)]
 
     def pause(self) -> None:
@@ -119,17 +139,19 @@ class Worker:
                 self._timeout = None
 
     async def _exchange(self, request: Message, seconds: float) -> Message:
+        died = WorkerError
         try:
             if self._writer.is_closing():  # uvloop would raise a RuntimeError
                 raise ConnectionResetError
             self._writer.writelines(request.pack())
-            reply = await self._reply(seconds)
+            while TRYING_GPU in (reply := await self._reply(seconds)).fields:  # each program has the time anew
+                died = _DiedOnGpuError
         except TimeoutError:
             await self.stop()
-            raise WorkerError(f"Its worker did not answer within {seconds:.0f} seconds.") from None
+            raise died(f"Its worker did not answer within {seconds:.0f} seconds.") from None
         except (asyncio.IncompleteReadError, OSError):
             await asyncio.wait([self.exit], timeout=1)  # to learn its own status
-            raise WorkerError(f"Its worker {describe_exit(await self.stop(), self.child.last_line)}") from None
+            raise died(f"Its worker {describe_exit(await self.stop(), self.child.last_line)}") from None
         if "failure" in reply.fields:
             failure = Failure(*reply.fields["failure"])
             raise WorkerError(failure.message, failure.kind == BadVersionError.__name__)

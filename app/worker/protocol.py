@@ -10,6 +10,7 @@ import numpy as np
 from model.inference.backend import BackendChoice, DeviceChoice, PrecisionChoice
 
 PREFIX = struct.Struct("<IQ")
+TRYING_GPU = "trying_gpu"  # the only field of a message that says that a load is still getting on
 
 
 class Order(NamedTuple):
@@ -20,12 +21,12 @@ class Order(NamedTuple):
     backend: BackendChoice
     precision: PrecisionChoice
     batch_sizes: dict[str, int]  # the largest, for "cpu" and for "gpu"
-    running: list[str]  # the precisions of the model's versions that are running already
+    another_is_serving: bool  # a version of the same model
     image_size: int | None
 
 
 class Runtime(NamedTuple):
-    """The worker's first message: what runs the version."""
+    """What runs the version. The worker sends it once loaded, and with each reply if a spare can take over."""
 
     backend: str
     precision: str

@@ -1,13 +1,11 @@
 """Choosing between CPU and GPU, and setting a GPU up for serving."""
 
-import hashlib
 import os
 import sys
-from importlib import metadata
 
 from model import extras, runtime
 from model.errors import UserError
-from model.inference import cuda
+from model.inference import cuda, xla_cache
 
 _SHARE = 0.45  # of the card's memory, so that two versions fit during a swap, each with its CUDA context
 
@@ -26,7 +24,8 @@ def choose(wanted: str) -> str | None:
             return None
         raise UnusableGpuError(f"Using {f'the {card.name}' if card else 'a GPU'} {extras.needs('gpu')}")
     if card and is_ours:
-        keep_compiled_programs(card.name)
+        xla_cache.open_for(card.name)
+        runtime.use_pinned_cuda_compiler()
         os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     import tensorflow as tf
 
@@ -48,6 +47,7 @@ def choose(wanted: str) -> str | None:
         if is_out_of_memory(error):
             raise MemoryError from error
         raise UnusableGpuError(f"TensorFlow cannot use the GPU {name}: {error.message.strip()[:300]}") from error
+    xla_cache.seal()
     return name
 
 
@@ -57,18 +57,6 @@ def leave_gpus_alone() -> None:
         import tensorflow as tf
 
         tf.config.set_visible_devices([], "GPU")
-
-
-def keep_compiled_programs(card: str) -> None:
-    """Before TensorFlow is imported. XLA's own key has neither the card nor its own version."""
-    key = hashlib.sha256(f"{card} {metadata.version('tensorflow')}".encode()).hexdigest()[:16]
-    folder, flags = runtime.cache_folder() / "xla" / key, os.environ.get("TF_XLA_FLAGS", "")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:  # each load then compiles for itself
-        return
-    if os.access(folder, os.W_OK) and "persistent_cache_directory" not in flags:
-        os.environ["TF_XLA_FLAGS"] = f"{flags} --tf_xla_persistent_cache_directory='{folder}'".strip()
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -1,37 +1,27 @@
 """Choosing what runs a version on this machine, and proving it."""
 
-import contextlib
-import hashlib
 import logging
-import os
-import platform
-import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-import onnxruntime
-
-from model import extras, runtime
+from model import extras
 from model.config import InputSpec
-from model.errors import UserError
 from model.inference import devices
-from model.inference.backend import Backend, BackendChoice, DeviceChoice, PrecisionChoice
+from model.inference.backend import BackendChoice, DeviceChoice, PrecisionChoice, check_choices
+from model.inference.failover import Failover, describe
+from model.inference.failover import Loaded as Loaded
 from model.inference.onnx import OnnxBackend
 from model.inference.saved_model import CompiledBackend, SavedModelBackend
-from model.inference.self_test import self_test, self_test_input
-from model.store.manifest import CPU_ONNX_FILE, ONNX_FILES, BadVersionError, Manifest
-
-Clock = Callable[[], float]
+from model.inference.self_test import self_test
+from model.store.manifest import ONNX_FILES, BadVersionError, Manifest
 
 
-@dataclass(frozen=True)
-class Loaded:
-    backend: Backend
-    name: str  # "tensorflow" or "onnx"
-    precision: str
-    gpu: str | None  # its name
-    reason: str  # why this runtime and precision, as a sentence
+class _Way(NamedTuple):
+    name: str  # which can begin a sentence
+    load: Callable[[], Loaded]
 
 
 def load(
@@ -42,23 +32,12 @@ def load(
     device: DeviceChoice = "auto",
     spec: InputSpec | None = None,
 ) -> Loaded:
-    """`fastest`, for a command: its error names the version, and a race that int8 has won is not run again."""
-    won = _record_of_win(manifest)
+    """`fastest`, for a command: its error names the version, and its spare takes over by itself."""
     try:
-        loaded = fastest(folder, manifest, backend, precision, device, os.path.exists(won), spec)
+        loaded = fastest(folder, manifest, backend, precision, device, spec)
     except BadVersionError as error:
         raise type(error)(f"{folder}: {error}") from error
-    if (precision, loaded.precision) == ("auto", "int8"):
-        with contextlib.suppress(OSError):  # the next command then times them too
-            won.parent.mkdir(parents=True, exist_ok=True)
-            won.touch()
-    return loaded
-
-
-def _record_of_win(manifest: Manifest) -> Path:
-    """For this graph, runtime and machine: several machines may share one home folder."""
-    key = f"{manifest.files.get(ONNX_FILES['int8'])} {onnxruntime.__version__} {platform.node()}"
-    return runtime.cache_folder() / "int8-is-faster" / hashlib.sha256(key.encode()).hexdigest()[:16]
+    return replace(loaded, backend=Failover(loaded)) if loaded.spare else loaded
 
 
 def fastest(
@@ -67,35 +46,75 @@ def fastest(
     backend: BackendChoice = "auto",
     precision: PrecisionChoice = "auto",
     device: DeviceChoice = "auto",
-    int8_has_won: bool = False,
     spec: InputSpec | None = None,
-    clock: Clock = time.perf_counter,
 ) -> Loaded:
     """The fastest way to run the version that the choices allow and that passes its self-test here.
 
-    With `int8_has_won` on this processor, the precisions are not timed again, which is most of a load's work.
     `spec` is the input that it will be given, if that is not the version's own.
     """
     check_choices(backend, precision, device)
-    needs_onnx, note = backend == "onnx" or precision == "int8", ""
+    cpu = _Way("The CPU", partial(_load_on_cpu, folder, manifest, backend, precision))
     try:
-        if gpu := None if needs_onnx else devices.choose(device):
-            return _load_on_gpu(folder, manifest, precision, gpu, spec or manifest.config.input)
-    except devices.UnusableGpuError as error:
+        gpu = None if backend == "onnx" or precision == "int8" else devices.choose(device)
+    except Exception as error:
         if device == "gpu":
             raise
-        note = f"{error} The CPU serves instead. "
-        logging.getLogger(__name__).warning("%s", note.strip())
+        return _give_way([cpu], "", describe(error))
+    if not gpu:
+        return cpu.load()
+    on_gpu = partial(_load_on_gpu, folder, manifest, gpu, spec or manifest.config.input)
+    ways = [_Way("float16", partial(on_gpu, "float16"))] if precision == "float16" else []
+    ways.append(_Way("float32" if ways else "The GPU", partial(on_gpu, "float32")))
+    return _first_that_works([*ways, cpu] if device == "auto" else ways)
+
+
+def _first_that_works(ways: Sequence[_Way], note: str = "") -> Loaded:
+    """The others stay its spares."""
+    way, *others = ways
+
+    def spare(cause: str) -> Loaded:
+        return _give_way(others, note, f"{way.name} failed. {cause}")
+
+    try:
+        loaded = way.load()
+        return replace(loaded, reason=note + loaded.reason, spare=spare if others else None)
+    except Exception as error:  # each runtime has its own kinds
+        if not others:
+            raise
+        cause = describe(error)
+    return spare(cause)  # only here, where no traceback holds what it put on the card
+
+
+def _give_way(ways: Sequence[_Way], note: str, cause: str) -> Loaded:
+    logging.getLogger(__name__).warning("%s %s serves instead.", cause, ways[0].name)
+    return _first_that_works(ways, f"{note}{cause} {ways[0].name} serves instead. ")
+
+
+def _load_on_gpu(folder: Path, manifest: Manifest, gpu: str, spec: InputSpec, precision: str) -> Loaded:
     if precision == "float16":
-        precision, note = "auto", f"{note}float16 needs a GPU. "
+        from model.inference import float16
+
+        compiled, reason = float16.build(folder, manifest), "float16 was asked for."
+    else:
+        compiled = CompiledBackend.load(folder, manifest.config.input.compiled_shapes)
+        reason = "A GPU runs the SavedModel."
+    self_test(compiled, folder, manifest)
+    compiled.shapes = spec.compiled_shapes  # only now: the self-test was recorded at the version's own size
+    return Loaded(compiled, "tensorflow", precision, gpu, reason)
+
+
+def _load_on_cpu(folder: Path, manifest: Manifest, backend: BackendChoice, precision: PrecisionChoice) -> Loaded:
+    note = ""
+    if precision == "float16":
+        precision, note = "auto", "float16 needs a GPU. "
     if backend == "tensorflow":
         reason = "TensorFlow was asked for."
     else:
         try:
-            loaded = _load_onnx(folder, manifest, precision, int8_has_won, clock)
+            loaded = _load_onnx(folder, manifest, precision)
             return replace(loaded, reason=note + loaded.reason)
         except BadVersionError as error:
-            if needs_onnx:
+            if backend == "onnx" or precision == "int8":
                 raise
             reason = str(error)
     if not extras.has("tensorflow"):
@@ -106,46 +125,16 @@ def fastest(
     return Loaded(saved, "tensorflow", "float32", None, note + reason)
 
 
-def _load_on_gpu(folder: Path, manifest: Manifest, precision: PrecisionChoice, gpu: str, spec: InputSpec) -> Loaded:
-    reason = "A GPU runs the SavedModel."
-    if precision == "float16":
-        from model.inference import float16
-
-        try:
-            self_test(half := float16.build(folder, manifest), folder, manifest)
-            half.shapes = spec.compiled_shapes
-            return Loaded(half, "tensorflow", "float16", gpu, "float16 was asked for.")
-        except UserError as error:
-            reason = f"float16 does not work for this version. {error}"
-    self_test(full := CompiledBackend.load(folder, manifest.config.input.compiled_shapes), folder, manifest)
-    full.shapes = spec.compiled_shapes  # only now: the self-test was recorded at the version's own size
-    return Loaded(full, "tensorflow", "float32", gpu, reason)
-
-
-def check_choices(backend: BackendChoice, precision: PrecisionChoice, device: DeviceChoice) -> None:
-    if precision == "int8" and backend == "tensorflow":
-        raise UserError("int8 runs under ONNX Runtime only. Choose the backend onnx, or another precision.")
-    if precision == "float16" and (backend == "onnx" or device == "cpu"):
-        raise UserError("float16 runs under TensorFlow on a GPU only. Choose another precision.")
-    if device == "gpu" and (backend == "onnx" or precision == "int8"):
-        raise UserError("ONNX Runtime and int8 run on the CPU only. Choose another device, or leave them at auto.")
-    if backend == "tensorflow":
-        extras.require("tensorflow", "The backend tensorflow")
-
-
-def _load_onnx(
-    folder: Path, manifest: Manifest, precision: PrecisionChoice, int8_has_won: bool, clock: Clock
-) -> Loaded:
-    def proven(which: str) -> OnnxBackend:
-        is_tuned = which == "float32" and CPU_ONNX_FILE in manifest.files
-        backend = OnnxBackend(folder / (CPU_ONNX_FILE if is_tuned else ONNX_FILES[which]))
+def _load_onnx(folder: Path, manifest: Manifest, precision: PrecisionChoice) -> Loaded:
+    def proven(which: str, reason: str) -> Loaded:
+        backend = OnnxBackend(folder / ONNX_FILES[which])
         try:
             self_test(backend, folder, manifest, which)
         except (BadVersionError, MemoryError):
             raise
         except Exception as error:
             raise BadVersionError(f"ONNX Runtime cannot run it: {str(error).strip()[:300]}") from error
-        return backend
+        return Loaded(backend, "onnx", which, None, reason)
 
     if ONNX_FILES["float32"] not in manifest.files:
         raise BadVersionError("It has no ONNX graph; `rcnn-serve store optimize` makes a faster copy that has.")
@@ -153,29 +142,10 @@ def _load_onnx(
     if precision == "int8" and not has_int8:
         raise BadVersionError(f"It has no int8 graph. {manifest.int8.verdict if manifest.int8 else ''}".strip())
     if precision != "auto":
-        return Loaded(proven(precision), "onnx", precision, None, f"{precision} was asked for.")
+        return proven(precision, f"{precision} was asked for.")
     if not has_int8:
-        reason = manifest.int8.verdict if manifest.int8 else "It has no int8 graph."
-        return Loaded(proven("float32"), "onnx", "float32", None, reason)
+        return proven("float32", manifest.int8.verdict if manifest.int8 else "It has no int8 graph.")
     try:
-        small = proven("int8")
+        return proven("int8", "int8 passes its self-test on this processor.")
     except BadVersionError as error:
-        return Loaded(proven("float32"), "onnx", "float32", None, f"int8 does not work on this processor. {error}")
-    if int8_has_won:
-        return Loaded(small, "onnx", "int8", None, "int8 was faster when last timed on this processor.")
-    try:
-        full = proven("float32")
-    except BadVersionError as error:
-        return Loaded(small, "onnx", "int8", None, f"float32 does not work on this processor. {error}")
-    int8_seconds, float_seconds = (_seconds(backend, folder, manifest, clock) for backend in (small, full))
-    timing = f"on this processor: {1000 * int8_seconds:.0f} ms against {1000 * float_seconds:.0f} in float32."
-    if int8_seconds < float_seconds:
-        return Loaded(small, "onnx", "int8", None, f"int8 is faster {timing}")
-    return Loaded(full, "onnx", "float32", None, f"int8 is no faster {timing}")
-
-
-def _seconds(backend: Backend, folder: Path, manifest: Manifest, clock: Clock) -> float:
-    inputs = self_test_input(folder, manifest.config.input)
-    began = clock()
-    backend(*inputs)
-    return clock() - began
+        return proven("float32", f"int8 does not work on this processor. {error}")

@@ -3,18 +3,18 @@
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from model.config import Shape
 from model.imaging.detections import Detections, unbatch
+from model.inference import xla_cache
 from model.inference.backend import OUTPUTS
 from model.inference.devices import is_out_of_memory
 from model.store.manifest import BadVersionError
 
 DEFAULT_SIGNATURE = "serving_default"
-CPU_SIGNATURE = "serving_cpu"  # optional: the same function, by methods that suit a CPU
 
 Signature = Callable[..., dict[str, Any]]
 
@@ -27,8 +27,7 @@ class SavedModelBackend:
 
         with tf.device("CPU"):
             self._module = load_module(folder)
-        signatures = self._module.signatures
-        self._signature = signatures[CPU_SIGNATURE if CPU_SIGNATURE in signatures else DEFAULT_SIGNATURE]
+        self._signature = self._module.signatures[DEFAULT_SIGNATURE]
         self._running = threading.Lock()  # calls of one function at once collide in its temporary variables
 
     def __call__(self, pixels: np.ndarray, sizes: Sequence[Shape]) -> list[Detections]:
@@ -39,27 +38,57 @@ class SavedModelBackend:
             return _run(self._signature, pixels, np.asarray(sizes, np.int32))
 
 
+class Program(NamedTuple):
+    """An input that XLA compiles for."""
+
+    rows: int
+    shape: Shape
+
+
 class CompiledBackend:
     """XLA compiles for each input shape. So a batch is padded to a power of two, and to one of `shapes`."""
 
     def __init__(self, signature: Signature, shapes: Sequence[Shape]) -> None:
         import tensorflow as tf
 
-        self.function = tf.function(lambda **feed: signature(**feed), jit_compile=True, autograph=False)
+        # One trace, made now. A trace's name counts the tensors made before it, and is part of the cache's key.
+        self._function = tf.function(
+            lambda images, image_sizes: signature(images=images, image_sizes=image_sizes),
+            [tf.TensorSpec([None, None, None, 3], tf.uint8), tf.TensorSpec([None, 2], tf.int32)],
+            jit_compile=True,
+            autograph=False,
+        )
+        self._function.get_concrete_function()
         self.shapes = shapes
+        self.ready: set[Program] = set()
 
     @classmethod
     def load(cls, folder: Path, shapes: Sequence[Shape]) -> "CompiledBackend":
         module = load_module(folder)  # which owns the variables
         return cls(lambda **feed: module.signatures[DEFAULT_SIGNATURE](**feed), shapes)
 
+    def program_for(self, count: int, height: int, width: int) -> Program:
+        shape = next((s for s in self.shapes if s[0] >= height and s[1] >= width), (height, width))
+        return Program(1 << (count - 1).bit_length(), shape)
+
+    def programs(self, max_batch: int) -> list[Program]:
+        """All that such batches can need, the smallest batches first."""
+        return [Program(1 << n, shape) for n in range((max_batch - 1).bit_length() + 1) for shape in self.shapes]
+
+    def compile(self, program: Program) -> None:
+        if program not in self.ready:
+            self(np.zeros((program.rows, *program.shape, 3), np.uint8), [program.shape] * program.rows)
+
     def __call__(self, pixels: np.ndarray, sizes: Sequence[Shape]) -> list[Detections]:
         count, height, width, _ = pixels.shape
-        shape = next((s for s in self.shapes if s[0] >= height and s[1] >= width), (height, width))
-        rows = 1 << (count - 1).bit_length()
+        rows, shape = program = self.program_for(count, height, width)
         if (rows, *shape) != (count, height, width):
             pixels = np.pad(pixels, [(0, rows - count), (0, shape[0] - height), (0, shape[1] - width), (0, 0)])
-        return _run(self.function, pixels, np.resize(np.asarray(sizes, np.int32), (rows, 2)))[:count]
+        found = _run(self._function, pixels, np.resize(np.asarray(sizes, np.int32), (rows, 2)))[:count]
+        if program not in self.ready:
+            xla_cache.seal()
+            self.ready.add(program)
+        return found
 
 
 def _run(signature: Signature, pixels: np.ndarray, sizes: np.ndarray) -> list[Detections]:

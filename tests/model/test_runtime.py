@@ -27,3 +27,16 @@ def test_onednn_is_off_even_if_the_environment_turns_it_on(monkeypatch):
     monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "1")
     runtime.prepare()
     assert os.environ["TF_ENABLE_ONEDNN_OPTS"] == "0"
+
+
+def test_pips_cuda_compiler_wins_over_the_hosts_but_not_over_the_users_flag(tmp_path, monkeypatch):
+    (compiler := tmp_path / "nvidia/cuda_nvcc/bin/ptxas").parent.mkdir(parents=True)
+    compiler.touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("XLA_FLAGS", "--other")
+    runtime.prepare()
+    runtime.compile_sooner()
+    assert f"--other --xla_gpu_cuda_data_dir='{tmp_path}/nvidia/cuda_nvcc' --xla_backend" in os.environ["XLA_FLAGS"]
+    monkeypatch.setenv("XLA_FLAGS", "--xla_gpu_cuda_data_dir=/theirs")
+    runtime.prepare()
+    assert os.environ["XLA_FLAGS"] == "--xla_gpu_cuda_data_dir=/theirs"

@@ -71,6 +71,13 @@ def test_asking_for_a_gpu_without_one_exits_with_the_cause(store):
     assert "finds no GPU: CUDA_VISIBLE_DEVICES hides them all" in result.stderr
 
 
+def test_the_service_answers_while_the_gpu_is_being_probed(tmp_path):
+    (tmp_path / "tensorflow.py").write_text("import signal; signal.pause()")
+    with Service(tmp_path / "store", device="gpu", env={"PYTHONPATH": str(tmp_path)}) as service:
+        assert service.http.get("/healthz").status_code == 200
+    assert service.process.returncode == 0
+
+
 def test_choices_that_contradict_each_other_exit_at_once(store):
     command = [sys.executable, "-m", "app", "--backend", "tensorflow", "--precision", "int8", "--store", store.root]
     result = subprocess.run(

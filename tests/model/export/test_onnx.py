@@ -162,6 +162,10 @@ def test_the_weights_are_stored_once_and_read_back(version, detector):
         np.testing.assert_allclose(stored[name], value, rtol=2e-7, err_msg=name)
 
 
+def test_int8_is_served_where_it_passes_its_self_test(version):
+    assert (load(version).name, load(version).precision) == ("onnx", "int8")
+
+
 def test_int8_that_gives_other_results_here_is_not_served(version, tmp_path):
     wrong = {"verdict": "Kept.", "self_test": [{"box": [0, 0, 1, 1], "score": 1, "class_index": 0}]}
     folder = variant(version, tmp_path / "1", int8=wrong)
