@@ -4,16 +4,33 @@ x-gpu: &gpu
     reservations:
       devices: [{driver: nvidia, count: all, capabilities: [gpu]}]
 
+x-serving-image: &serving-image
+  image: rcnn-serve:serve-gpu
+  build: {target: serve-gpu}
+
+x-training-image: &training-image
+  image: rcnn-serve:train-gpu
+  build: {args: {TRAIN_ON: gpu}}
+
 services:
   detector:
-    image: rcnn-serve:serve-gpu
-    build: {target: serve-gpu}
-    environment: {DETECTOR_DEVICE: gpu}
+    <<: *serving-image
+    environment:
+      DETECTOR_DEVICE: ${DETECTOR_DEVICE:-gpu}
+    deploy: *gpu
+
+  store: *serving-image
+
+  predict:
+    <<: *serving-image
+    deploy: *gpu
+
+  evaluate:
+    <<: *training-image
     deploy: *gpu
 
   train:
-    image: rcnn-serve:train-gpu
-    build: {args: {TRAIN_ON: gpu}}
+    <<: *training-image
     entrypoint: [as-store-owner, python, -m, training.run, --device, gpu]
     deploy: *gpu
     # NCCL, which joins several GPUs, needs more shared and locked memory than Docker gives.

@@ -2,6 +2,9 @@
 
 import json
 import re
+import shutil
+import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
@@ -10,10 +13,11 @@ from prometheus_client import REGISTRY
 from app.__main__ import server_config
 from app.service import create_app
 from app.settings import Settings
+from model.errors import CRASHED, LostWorkerError, TemporaryError, UserError
 from model.presets import DETR_TRUNK, DINOV2
 from model.pretrained import WEIGHTS_VARIABLE
+from model.store.live import HeldBackError
 from tests.support.waiting import ROOT
-from training.evaluation.gate import NotPublishedError
 from training.options import run_parser
 
 DOCKERFILE = (ROOT / "docker/Dockerfile").read_text()
@@ -39,9 +43,33 @@ def test_every_variable_is_a_setting_with_a_valid_value():
         Settings(**{name.lower(): value})
 
 
+def test_every_setting_reaches_the_container_and_an_unset_one_keeps_the_images_value():
+    passed, in_image = SERVICES["detector"]["environment"], dict(re.findall(r"(DETECTOR_\w+)=(\S+)", DOCKERFILE))
+    for name in (f"DETECTOR_{name.upper()}" for name in Settings.model_fields):
+        assert f"${{{name}:" in passed.get(name, ""), f"compose.yaml does not pass {name} on"
+        if name in in_image:
+            assert passed[name] == f"${{{name}:-{in_image[name]}}}"
+
+
+def test_a_checkout_that_asks_for_crlf_gets_a_script_that_starts(tmp_path):
+    shutil.copy(ROOT / ".gitattributes", tmp_path)
+    script = Path(shutil.copy(ROOT / "docker/as-store-owner", tmp_path))
+    for command in ("init -q", "add .", "-c core.autocrlf=true checkout-index --prefix out/ -a"):
+        subprocess.run(["git", *command.split()], cwd=tmp_path, check=True)
+    assert (tmp_path / "out" / script.name).read_bytes() == script.read_bytes()
+
+
+def test_compiled_programs_outlive_a_container_and_a_pod():
+    assert f"cache:{SERVICES['detector']['environment']['XDG_CACHE_HOME']}" in SERVICES["detector"]["volumes"]
+    (settings,) = read("k8s/overlays/gpu/kustomization.yaml")["configMapGenerator"]
+    assert f"XDG_CACHE_HOME={STORE}/.cache" in settings["literals"]
+
+
 def test_every_port_is_the_services():
     assert set(re.findall(r"EXPOSE (\d+)", DOCKERFILE)) == {str(DEFAULTS.port)}
-    assert SERVICES["detector"]["ports"][0].endswith(f":8000:{DEFAULTS.port}")
+    port = SERVICES["detector"]["environment"]["DETECTOR_PORT"]
+    assert port == f"${{DETECTOR_PORT:-{DEFAULTS.port}}}"
+    assert SERVICES["detector"]["ports"][0].endswith(f":{port}:{port}")
     assert CONTAINER["ports"] == [{"name": "http", "containerPort": DEFAULTS.port}]
     assert read("k8s/base/service.yaml")["spec"]["ports"][0]["targetPort"] == "http"
     assert f"or {DEFAULTS.port})" in (ROOT / "app/probe.py").read_text()
@@ -114,11 +142,17 @@ def test_kubernetes_does_not_overwrite_the_port_setting_with_a_service_link():
     assert POD["enableServiceLinks"] is False
 
 
-def test_the_job_has_valid_flags_resumes_from_a_volume_and_knows_the_gates_exit_code():
+def test_the_job_has_valid_flags_resumes_from_a_volume_and_retries_only_what_may_pass():
     job = read("k8s/jobs/train/job.yaml")["spec"]
     arguments = run_parser().parse_args(job["template"]["spec"]["containers"][0]["args"])
     assert arguments.run_dir.is_relative_to("/training")
-    assert job["podFailurePolicy"]["rules"][1]["onExitCodes"]["values"] == [NotPublishedError.exit_code]
+    eviction, mistakes = job["podFailurePolicy"]["rules"]
+    assert (eviction["action"], mistakes["action"], mistakes["onExitCodes"]["operator"]) == ("Ignore", "FailJob", "In")
+    with pytest.raises(SystemExit) as wrong_flag:
+        run_parser().parse_args(["--no-such-flag"])
+    final = mistakes["onExitCodes"]["values"]
+    assert final == [UserError.exit_code, wrong_flag.value.code, HeldBackError.exit_code]
+    assert not {LostWorkerError.exit_code, TemporaryError.exit_code, CRASHED} & {*final}
 
 
 def test_tf_config_lists_every_pod_of_the_indexed_job():

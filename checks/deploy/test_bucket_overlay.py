@@ -16,6 +16,6 @@ def test_the_store_is_a_bucket_and_no_volume_is_shared(folder, claims):
     maps = {item["metadata"]["name"]: item["data"] for item in items if item["kind"] == "ConfigMap"}
     sources = [maps[source["configMapRef"]["name"]] for source in container["envFrom"] if "configMapRef" in source]
     assert as_url({name: value for source in sources for name, value in source.items()}["DETECTOR_STORE"])
-    assert [item["metadata"]["name"] for item in items if item["kind"] == "PersistentVolumeClaim"] == claims
+    assert "PersistentVolumeClaim" not in [item["kind"] for item in items]
     assert [volume["name"] for volume in pod["volumes"] if "emptyDir" not in volume] == claims
     assert "/cache" in [mount["mountPath"] for mount in container["volumeMounts"]]

@@ -54,6 +54,7 @@ def kubectl(tmp_path_factory):
     try:
         namespace = ROOT / "k8s/base/namespace.yaml"
         wait_for(lambda: call("apply", "-f", namespace).returncode == 0, f"the API server (see {folder / 'log'})")
+        call("--namespace=rcnn-serve", "create", "serviceaccount", "default")  # as a cluster's controller would
         yield call
     finally:
         for process in processes:
@@ -80,9 +81,28 @@ def test_a_node_pulls_a_rebuilt_image(folder):
     assert [container["imagePullPolicy"] for container in containers] == ["Always"]
 
 
-@pytest.mark.parametrize("folder", FOLDERS)
+@pytest.mark.parametrize("folder", [*FOLDERS, "jobs/files", "jobs/files-shared"])
 def test_it_is_admitted_without_a_warning(kubectl, folder):
     assert dry_run(kubectl, build(ROOT / "k8s" / folder)) == (0, "")
+
+
+@pytest.mark.parametrize("overlay", ["cpu", "gpu", "bucket"])
+def test_a_rollout_needs_no_room_for_another_pod(overlay):
+    strategy = build(ROOT / "k8s/overlays" / overlay)["Deployment"]["spec"]["strategy"]
+    assert strategy["rollingUpdate"] == {"maxSurge": 0, "maxUnavailable": 1}
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "mode"), [("files", "train", "ReadWriteOnce"), ("files-shared", "train-workers", "ReadWriteMany")]
+)
+def test_the_data_can_be_copied_in_before_the_job_starts(first, then, mode):
+    files, training = (build(ROOT / "k8s/jobs" / name) for name in (first, then))
+    assert (files.keys(), "PersistentVolumeClaim" in training) == ({"Pod", "PersistentVolumeClaim"}, False)
+    assert files["PersistentVolumeClaim"]["spec"]["accessModes"] == [mode]
+    ours, theirs = files["Pod"]["spec"], training["Job"]["spec"]["template"]["spec"]
+    assert ours["securityContext"] == theirs["securityContext"]
+    assert ours["volumes"][0] in theirs["volumes"]
+    assert ours["containers"][0]["volumeMounts"][0] in theirs["containers"][0]["volumeMounts"]
 
 
 def test_the_server_does_warn_about_a_pod_that_is_not_restricted(kubectl):

@@ -5,6 +5,9 @@ metadata:
 spec:
   replicas: 1
   progressDeadlineSeconds: 1800
+  # An old pod frees its processor or GPU first, so a rollout finishes on nodes that have none to spare.
+  strategy:
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
   selector:
     matchLabels: {app.kubernetes.io/name: detector}
   template:
@@ -65,6 +68,6 @@ spec:
       volumes:
         - name: store
           persistentVolumeClaim: {claimName: model-store}
-        # Room for a version that is copied in, and for a GPU's compiled programs. A limit reserves nothing.
+        # Room for a version that is copied in. A limit reserves nothing.
         - name: tmp
           emptyDir: {sizeLimit: 4Gi}

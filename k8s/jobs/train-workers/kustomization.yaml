@@ -1,4 +1,4 @@
-# The training Job on two workers with a GPU each. It goes with the GPU overlay.
+# The training Job on two workers with a GPU each. It goes with the GPU overlay, and comes after ../files-shared.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: rcnn-serve
@@ -7,6 +7,3 @@ images:
   - {name: rcnn-serve-gpu, newName: rcnn-serve, newTag: train-gpu}
 patches:
   - path: job.yaml
-  - target: {kind: PersistentVolumeClaim}
-    patch: |
-      - {op: replace, path: /spec/accessModes, value: [ReadWriteMany]}

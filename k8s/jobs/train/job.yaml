@@ -10,9 +10,10 @@ spec:
       # An evicted pod's successor resumes from the run folder, and costs no retry.
       - action: Ignore
         onPodConditions: [{type: DisruptionTarget}]
-      # The model was not fit to replace the live one. Another try would not change that.
+      # A mistake (1), wrong flags (2), or a model that may not replace the live one (3): another try would end alike.
+      # Any other end is tried again: a lost worker or a passing fault (75), a crash (70), or a signal.
       - action: FailJob
-        onExitCodes: {containerName: train, operator: In, values: [3]}
+        onExitCodes: {containerName: train, operator: In, values: [1, 2, 3]}
   template:
     metadata:
       labels: {app.kubernetes.io/name: train}

@@ -9,8 +9,3 @@ configMapGenerator:
   - name: detector-settings
     behavior: merge
     literals: [DETECTOR_DEVICE=cpu]
-patches:
-  # A small node has no room for a second pod beside the first.
-  - target: {kind: Deployment}
-    patch: |
-      - {op: add, path: /spec/strategy, value: {rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}}

@@ -4,9 +4,6 @@ metadata:
   name: detector
 spec:
   replicas: 3
-  # An old pod frees its GPU first, so a rollout finishes when there is no spare one.
-  strategy:
-    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
   template:
     spec:
       tolerations:
