@@ -20,7 +20,7 @@ from app.api.middleware import RequestMiddleware
 from app.api.parts import Parts
 from app.errors import ServiceError
 from app.liveness import Liveness
-from app.serving.decoding import Decoder
+from app.serving.decoding import ImagePipeline
 from app.serving.detect import Serving
 from app.serving.memory import Memory
 from app.serving.observer import Observer
@@ -41,7 +41,7 @@ def create_app(settings: Settings) -> FastAPI:
         # Nothing here waits for a model: uvicorn listens only once start-up has finished.
         state, liveness, memory = State(), Liveness(), Memory(settings.memory_budget_mib)
         observer, reconciler = Observer(state, settings), Reconciler(state, watcher, settings, liveness)
-        serving = Serving(state, Decoder(memory, settings.max_megapixels), observer)
+        serving = Serving(state, ImagePipeline(memory, settings.max_megapixels), observer)
         async with connect(settings) as studio:
             app.state.parts = Parts(
                 settings, Bodies(settings), memory, serving, observer, state, reconciler, watcher, liveness, studio

@@ -111,9 +111,6 @@ class ImagePipeline:
         return Opened(upload.name, image, cost)
 
 
-Decoder = ImagePipeline
-
-
 def _decode(image: Opened) -> images.DecodedImage:
     with _naming(image.name), metrics.DECODE_SECONDS.time():
         return image.encoded.decode()
