@@ -110,11 +110,11 @@ def main() -> None:
         for each in contenders:
             if unknown := [name for name in labelled_classes if labels.find(name, each.manifest.classes) is None]:
                 notes.append(f"These classes score zero for {each.title}, which lacks them: {', '.join(unknown)}.")
+    report.write_page(out, comparison, notes, tables)
     say("\n".join(notes))
     for caption, table in tables:
         say(f"\n{caption}")
         show_table(*table)
-    report.write_page(out, comparison, notes, tables)
     say(f"The images where they differ most: {out}")
 
 

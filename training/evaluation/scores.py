@@ -166,7 +166,7 @@ class Scores:
         return _table("class", [*shown, ("all", self.total)], list(_COLUMNS))
 
     def size_table(self) -> Table:
-        return _table("size", list(self.sizes.items()), Summary._fields[1:])
+        return _table("size", list(self.sizes.items()), ["recall", "precision", "ap50", "ap"])
 
     def show(self) -> None:
         show_table(*self.class_table())

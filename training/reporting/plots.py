@@ -16,7 +16,7 @@ from training.reporting.metrics_file import LOSSES
 
 matplotlib.rcParams["text.parse_math"] = False  # a "$" in a class name is text
 
-_NAMED_CURVES, _EXTREMES = 20, 5
+_MOST_CURVES, _NAMED_OF_MANY = 20, 10
 _LOSS_NAMES = "finding objects", "proposed boxes", "naming classes", "final boxes"
 _CURVES = {
     "Losses": dict(zip(LOSSES, _LOSS_NAMES, strict=True)),
@@ -82,13 +82,12 @@ def accuracy_against_time(sizes: Sequence[InputSize]) -> Figure:
 
 
 def precision_recall(scores: Scores) -> Figure:
-    """Of many classes, the best and the weakest are named, and the others are grey."""
+    """Of many classes, the commonest are named, and the others are grey."""
     figure, recall = Figure((4.5, 4)), np.linspace(0, 1, 101)
     axes = figure.add_subplot(xlabel="recall", ylabel="precision at IoU 0.5", xlim=(0, 1), ylim=(0, 1.02))
     axes.set_prop_cycle(color=[matplotlib.colormaps["tab20"]((2 * n) % 20 + n // 10) for n in range(20)])
-    ranked = sorted(((n, s) for n, s in scores.classes.items() if s.boxes), key=lambda pair: -(pair[1].ap50 or 0))
-    others = ranked[_EXTREMES:-_EXTREMES] if len(ranked) > _NAMED_CURVES else []
-    named = [*ranked[:_EXTREMES], *ranked[-_EXTREMES:]] if others else ranked
+    ranked = sorted(((n, s) for n, s in scores.classes.items() if s.boxes), key=lambda pair: -pair[1].boxes)
+    named, others = (ranked[:_NAMED_OF_MANY], ranked[_NAMED_OF_MANY:]) if len(ranked) > _MOST_CURVES else (ranked, [])
     lines = [axes.plot(recall, score.curve)[0] for _, score in named]
     titles = [f"{printable(name)[:30]} {score.ap50:.2f}" for name, score in named]
     if others:

@@ -41,11 +41,11 @@ def test_a_run_without_scores_still_says_which_sizes_it_has_not_seen(tmp_path):
     assert ("training photos have next to no small objects" in page, "Accuracy against" in page) == (True, False)
 
 
-def test_the_legend_of_many_classes_names_the_best_and_the_weakest():
-    boxes, classes = grid(30, 10, 20, 10), list(range(30))
-    scores = score([sample(boxes, classes)], [found(boxes[5:], [0.9] * 25, classes[5:])], [f"c{k}" for k in classes])
+def test_the_legend_of_many_classes_names_the_commonest():
+    boxes, classes = grid(31, 10, 20, 10), [*range(30), 29]
+    scores = score([sample(boxes, classes)], [found(boxes[5:], [0.9] * 26, classes[5:])], [f"c{k}" for k in range(30)])
     legend = [text.get_text() for text in plots.precision_recall(scores).axes[0].get_legend().texts]
-    assert legend[4:] == ["c9 1.00", *(f"c{k} 0.00" for k in range(5)), "mean 0.83", "20 other classes"]
+    assert (legend[:2], legend[10:]) == (["c29 1.00", "c0 0.00"], ["mean 0.83", "20 other classes"])
 
 
 @pytest.mark.slow
