@@ -18,7 +18,6 @@ WEIGHTS = "weights.safetensors"  # in format 1
 VARIABLES = "variables/variables.data-00000-of-00001"
 SELF_TEST_IMAGE = "self-test.png"
 ONNX_FILES = {"float32": "model.onnx", "int8": "model-int8.onnx"}  # an older version may have neither
-CPU_ONNX_FILE = "model-cpu.onnx"  # a large preset's float32 graph with Winograd's convolution; optional too
 SCORE_EDGES = tuple(tenth / 10 for tenth in range(1, 11))
 _REQUIRED = ("saved_model.pb", SELF_TEST_IMAGE)
 
