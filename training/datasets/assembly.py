@@ -18,7 +18,7 @@ Inspected = dict[tuple[Path, str], checks.ImageFacts | str]  # by root and image
 
 def assemble(folder: Folder, name: str, findings: Findings, inspected: Inspected) -> Dataset:
     entries = itertools.chain(formats.reader(name).read(folder, findings), _unlabelled(folder, findings))
-    read: list[rivals.Labelled] = []
+    read: list[rivals.Reading] = []
     indices: dict[str, int] = {}
     for entry, facts in _with_facts(folder, entries, findings, inspected):
         split = findings.image_splits.get(entry.image, entry.split)
@@ -38,7 +38,7 @@ def assemble(folder: Folder, name: str, findings: Findings, inspected: Inspected
             sample = Sample(
                 entry.image, *facts[:3], boxes, numbers, kinds, signature=facts.signature, label_file=own_file
             )
-            read.append(rivals.Labelled(sample, split, entry.source, entry.line, entry.is_whole))
+            read.append(rivals.Reading(sample, split, entry.source, entry.line, entry.is_whole))
 
     read = rivals.one_for_each_image(read, list(indices), findings)
     splits = {split: [each.sample for each in read if (each.split or "train") == split] for split in SPLITS}

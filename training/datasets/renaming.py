@@ -11,7 +11,7 @@ from model import labels
 from training.datasets.records import Dataset, DatasetError, Kind, Problem, Sample, count_boxes
 
 _RARE = 10  # training boxes
-_NAMED_FILES = 5
+_NAMED_FILES = 3
 _SHOWN_CLASSES = 30
 
 

@@ -14,7 +14,7 @@ from training.datasets.matching import fit
 from training.datasets.records import DatasetError, Findings, Sample
 
 
-class Labelled(NamedTuple):
+class Reading(NamedTuple):
     sample: Sample
     split: str | None
     source: str  # the label file
@@ -28,15 +28,15 @@ def agree(a: Sample, a_classes: list[str], b: Sample, b_classes: list[str]) -> b
     return bool(len(ours) == len(theirs) and same.any(0).all() and same.any(1).all())
 
 
-def _differ(a: Labelled, b: Labelled, classes: list[str]) -> bool:
+def _differ(a: Reading, b: Reading, classes: list[str]) -> bool:
     return a.is_whole and b.is_whole and not agree(a.sample, classes, b.sample, classes)
 
 
-def one_for_each_image(read: list[Labelled], classes: list[str], findings: Findings) -> list[Labelled]:
+def one_for_each_image(read: list[Reading], classes: list[str], findings: Findings) -> list[Reading]:
     """In the order of the images' names."""
     if len({each.sample.name for each in read}) < len(read):
         read = _without_second_sets(read, classes, findings)
-    kept, disputed = dict[str, Labelled](), set()
+    kept, disputed = dict[str, Reading](), set()
     for later in read:
         image = later.sample.name
         if (earlier := kept.setdefault(image, later)) is not later:
@@ -52,7 +52,7 @@ def one_for_each_image(read: list[Labelled], classes: list[str], findings: Findi
     return [kept[image]._replace(is_whole=False) if image in disputed else kept[image] for image in sorted(kept)]
 
 
-def _without_second_sets(read: list[Labelled], classes: list[str], findings: Findings) -> list[Labelled]:
+def _without_second_sets(read: list[Reading], classes: list[str], findings: Findings) -> list[Reading]:
     """A set is a file for many images, or a folder of files for one each. Sets that disagree are never mixed."""
     set_of = {
         file: file if count > 1 else posixpath.join(posixpath.dirname(file), "*" + posixpath.splitext(file)[1])
