@@ -1,16 +1,21 @@
-"""`python -m benchmarks.tiles STORE PHOTO`: a tiled model's time and memory as one photo is repeated to more pixels."""
+"""`python -m benchmarks.tiles VERSION`: the service's time and memory with tiles, as a photo grows by repetition."""
 
 import argparse
 import itertools
+import shutil
+import tempfile
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from PIL import Image
 
 from benchmarks.server import service
+from model import bundled
 from model.imaging import drawing, images
+from model.inference.sizes import resized
+from model.store.manifest import MANIFEST, Manifest
 
-_MEGAPIXELS = (5, 20, 100)
+_MEGAPIXELS = (5, 50)
 
 
 def _repeated(photo: Image.Image, megapixels: int) -> bytes:
@@ -22,8 +27,10 @@ def _repeated(photo: Image.Image, megapixels: int) -> bytes:
     return drawing.to_jpeg(large)
 
 
-def run(store: Path, photo: Path, device: str) -> None:
-    pixels = images.decode(photo.read_bytes()).pixels
+def run(version: Path, store: Path, device: str) -> None:
+    manifest = shutil.copytree(version, store / "1") / MANIFEST
+    manifest.write_text(resized(Manifest.model_validate_json(manifest.read_bytes()), tile=True).model_dump_json())
+    pixels = images.decode(bundled.PHOTO.read_bytes()).pixels
     print("| Megapixels | Seconds | Seconds a megapixel | Peak resident: web process, worker, MiB |\n|---|---|---|---|")
     with service(store, device) as server, ThreadPoolExecutor(1) as pool:
         for megapixels in _MEGAPIXELS:
@@ -32,12 +39,12 @@ def run(store: Path, photo: Path, device: str) -> None:
                 resident.append(server.resident_mib())
             seconds = reply.result() / 1000
             peaks = ", ".join(f"{max(column):.0f}" for column in zip(*resident, strict=True))
-            print(f"| {megapixels} | {seconds:.0f} | {seconds / megapixels:.2f} | {peaks} |", flush=True)
+            print(f"| {megapixels} | {seconds:.1f} | {seconds / megapixels:.2f} | {peaks} |", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m benchmarks.tiles")
-    parser.add_argument("store", type=Path)
-    parser.add_argument("photo", type=Path)
+    parser.add_argument("version", type=Path, help="a version's folder, such as model-store/1")
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
-    run(**vars(parser.parse_args()))
+    with tempfile.TemporaryDirectory() as scratch:
+        run(store=Path(scratch), **vars(parser.parse_args()))
