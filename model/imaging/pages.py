@@ -2,6 +2,8 @@
 
 import contextlib
 import io
+import json
+import math
 import struct
 from collections.abc import Iterator
 from typing import IO, NamedTuple
@@ -30,7 +32,6 @@ def places(file: IO[bytes]) -> Iterator[tuple[int, Place]]:
     try:
         opened = tiff.open_file(file)
         first = opened.pages.first
-        count = int((opened.imagej_metadata or {}).get("images", 1))
     except Exception:
         return
     handle, form, seen, offset = opened.filehandle, opened.tiff, set[int](), first.offset
@@ -48,10 +49,19 @@ def places(file: IO[bytes]) -> Iterator[tuple[int, Place]]:
             offset, is_picture = 0, True
         if is_picture:
             yield number, place
-    if len(seen) == 1 and count > 1 and first.is_contiguous:  # as ImageJ saves large stacks
+    if len(seen) == 1 and (count := _stated_pages(opened)) > 1:
         start, size = first.dataoffsets[0], first.nbytes
         for number in range(1, min(count, (handle.size - start) // max(size, 1) + 1)):
             yield number, Place(first.offset, (start, start + number * size, start + (number + 1) * size))
+
+
+def _stated_pages(file: tifffile.TiffFile) -> int:
+    """ImageJ and tifffile can save a stack with one directory, whose description tells how many pages follow."""
+    with contextlib.suppress(Exception):
+        if (first := file.pages.first).is_contiguous:
+            shape = json.loads(first.shaped_description)["shape"] if first.shaped_description else None
+            return math.prod(shape) // first.size if shape else int((file.imagej_metadata or {})["images"])
+    return 1
 
 
 def of_tiff(source: str | bytes) -> list[int]:

@@ -178,6 +178,7 @@ def saved_by_pillow(mode, **options):
 STACKS = {
     "tifffile": tiff_of(STACK),
     "big-endian BigTIFF": tiff_of(STACK, bigtiff=True, byteorder=">", compression="zlib"),
+    "tifffile, one directory": tiff_of(STACK, truncate=True),
     "ImageJ": tiff_of(STACK, imagej=True),
     "ImageJ, one directory": tiff_of(STACK, imagej=True, truncate=True),
     "ImageJ, one directory and a palette": tiff_of(STACK, imagej=True, truncate=True, colormap=PALETTE),
