@@ -18,7 +18,7 @@ from app.versions.refusal import Check, refuse
 from app.versions.state import ModelState, State
 from app.worker.admission import Admission, model_queue
 from app.worker.feeder import Feeder
-from app.worker.handle import Worker, WorkerError
+from app.worker.handle import GpuDeaths, Worker, WorkerError
 from app.worker.loaded_version import LoadedVersion
 from model.inference.sizes import resized
 from model.store.manifest import BadVersionError, Manifest, verify
@@ -90,9 +90,12 @@ class Loader:
         with contextlib.ExitStack() as held:
             path = folder or await asyncio.to_thread(lambda: held.enter_context(store.hold(number)))
             manifest, worker = await self._start_worker(store, number, path, another_is_serving)
+            deaths = GpuDeaths()
 
             async def restart() -> Worker:
-                return (await self._start_worker(store, number, path, expected=manifest))[1]
+                if feeder.worker.runtime.gpu:
+                    deaths.record(self._state.clock())
+                return (await self._start_worker(store, number, path, expected=manifest, gpu_fault=deaths.fault))[1]
 
             admission = Admission(self._queues[model.name], worker.runtime.seconds_per_image, worker.runtime.max_batch)
             feeder = Feeder(model.name, number, worker, restart, admission, self._settings.batch_wait_ms / 1000)
@@ -109,13 +112,14 @@ class Loader:
         folder: Path,
         another_is_serving: bool = False,
         expected: Manifest | None = None,
+        gpu_fault: str = "",
     ) -> tuple[Manifest, Worker]:
         """Every worker starts here, so none answers from files that differ from their checksums."""
         before = await asyncio.to_thread(store.stamp, number)
         manifest = await asyncio.to_thread(verify, folder)
         if expected not in (None, manifest):
             raise BadVersionError("Its files were replaced by those of another model.")
-        worker = await Worker.start(folder, f"{store.name}/{number}", self._settings, another_is_serving)
+        worker = await Worker.start(folder, f"{store.name}/{number}", self._settings, another_is_serving, gpu_fault)
         try:
             if await asyncio.to_thread(store.stamp, number) != before:
                 raise BadVersionError("Its files changed while it was being loaded.")

@@ -1,11 +1,11 @@
 """Answering while a GPU's programs are still being compiled."""
 
-import logging
 import threading
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from app.worker.protocol import WARNING
 from model.config import Shape
 from model.imaging.detections import Detections
 from model.inference.backend import Backend
@@ -27,7 +27,7 @@ class Compiling:
             try:
                 self._compiled.compile(program)
             except Exception as error:  # such as a batch that the card has no room for. Smaller ones serve
-                logging.getLogger(__name__).warning("%s cannot be compiled. %s", program, describe(error))
+                print(f"{WARNING}A batch of {program.rows} at {program.shape} cannot be compiled. {describe(error)}")
             with self._lock:
                 self._coming.discard(program)
                 if not self._coming:

@@ -4,8 +4,8 @@ import asyncio
 import signal
 import socket
 import time
+from collections import deque
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from app.logs import log
 from app.settings import Settings
 from app.worker.process import Child, describe_exit
-from app.worker.protocol import PREFIX, TRYING_GPU, Message, Order, Runtime
+from app.worker.protocol import PREFIX, TRYING_GPU, WARNING, Message, Order, Runtime
 from model.config import Shape
 from model.failures import Failure
 from model.imaging.detections import Detections
@@ -21,6 +21,7 @@ from model.inference.backend import DEFAULT_BATCH
 from model.store.manifest import BadVersionError
 
 MODULE = "app.worker"
+_DEATHS, _DEATH_MINUTES = 3, 10  # two are not enough: one image, with its second try, can be at fault
 
 
 class WorkerError(Exception):
@@ -33,6 +34,23 @@ class WorkerError(Exception):
 
 class _DiedOnGpuError(WorkerError):
     """It crashed or hung as it loaded, where the card's libraries may be at fault."""
+
+
+class GpuDeaths:
+    """Of one version's workers. A card can pass each self-test, and still crash or hang at its work."""
+
+    def __init__(self) -> None:
+        self.fault = ""  # set for good once there have been too many
+        self._times: deque[float] = deque(maxlen=_DEATHS)
+
+    def record(self, now: float) -> None:
+        self._times.append(now)
+        if len(self._times) == _DEATHS and now - self._times[0] <= 60 * _DEATH_MINUTES:
+            self.fault = f"{_DEATHS} workers crashed or hung on it within {_DEATH_MINUTES} minutes."
+
+
+def _log_line(line: str) -> None:
+    (log.warning if line.startswith(WARNING) else log.debug)("worker: %s", line.removeprefix(WARNING))
 
 
 class Worker:
@@ -49,23 +67,27 @@ class Worker:
         self._timeout: tuple[asyncio.Timeout, float] | None = None  # of the exchange under way, and its length
 
     @classmethod
-    async def start(cls, folder: Path, title: str, settings: Settings, another_is_serving: bool = False) -> "Worker":
+    async def start(
+        cls, folder: Path, title: str, settings: Settings, another_is_serving: bool = False, gpu_fault: str = ""
+    ) -> "Worker":
         """Returns once the version has passed its self-test, and can answer.
 
-        `title` ends its command line, for `ps`.
+        `title` ends its command line, for `ps`. With a `gpu_fault`, which is a sentence, `auto` takes the CPU.
         """
         sizes = {device: settings.max_batch or size for device, size in DEFAULT_BATCH.items()}
         choices = settings.device, settings.backend, settings.precision
         order = Order(str(folder), *choices, sizes, another_is_serving, settings.image_size)
-        try:
+        if order.device != "auto":
             return await cls._start(order, title, settings)
+        try:
+            if not gpu_fault:
+                return await cls._start(order, title, settings)
         except _DiedOnGpuError as error:
-            if order.device != "auto":
-                raise
-            note = f"The GPU failed. {str(error).rstrip('.')}. The CPU serves instead."
+            gpu_fault = f"{str(error).rstrip('.')}."
         precision = "auto" if order.precision == "float16" else order.precision
         worker = await cls._start(order._replace(device="cpu", precision=precision), title, settings)
-        worker.runtime = worker.runtime._replace(reason=f"{note} {worker.runtime.reason}")
+        reason = f"The GPU failed. {gpu_fault} The CPU serves instead. {worker.runtime.reason}"
+        worker.runtime = worker.runtime._replace(reason=reason)
         return worker
 
     @classmethod
@@ -89,9 +111,7 @@ class Worker:
             ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 22)  # fewer turns for a batch, where allowed
             reader, writer = await asyncio.open_connection(sock=ours)
             try:
-                child = await Child.start(
-                    MODULE, [theirs.fileno(), title], partial(log.debug, "worker: %s"), [theirs.fileno()]
-                )
+                child = await Child.start(MODULE, [theirs.fileno(), title], _log_line, [theirs.fileno()])
             except BaseException:
                 writer.close()
                 raise

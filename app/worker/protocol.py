@@ -10,6 +10,7 @@ import numpy as np
 from model.inference.backend import BackendChoice, DeviceChoice, PrecisionChoice
 
 PREFIX = struct.Struct("<IQ")
+WARNING = "warning: "  # begins a line of a worker's output that belongs in the service's log
 TRYING_GPU = "trying_gpu"  # the only field of a message that says that a load is still getting on
 
 

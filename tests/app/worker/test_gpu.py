@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import signal
+import sys
 import threading
 from pathlib import Path
 
@@ -14,7 +16,10 @@ from model.inference import cuda, devices
 from model.inference.failover import Loaded
 from model.inference.saved_model import CompiledBackend, Program
 from model.store.manifest import verify
+from tests.support.service import Service
 from tests.support.waiting import wait_for
+
+MODULE = "tests.app.worker.test_gpu"
 
 
 class Card(CompiledBackend):
@@ -59,7 +64,7 @@ def start(folder, monkeypatch, fault, work, **settings):
         finally:
             await worker.stop()
 
-    monkeypatch.setattr(handle, "MODULE", "tests.app.worker.test_gpu")
+    monkeypatch.setattr(handle, "MODULE", MODULE)
     monkeypatch.setenv("FAULT", str(fault))
     return asyncio.run(main())
 
@@ -88,6 +93,29 @@ def test_a_card_that_crashes_its_worker_gives_way_unless_it_was_asked_for(spotte
     assert runtime.reason.startswith("The GPU failed. Its worker crashed with status 9")
     with pytest.raises(handle.WorkerError, match="crashed"):
         start(spotter, monkeypatch, "crash", red_box, device="gpu")
+
+
+def test_deaths_that_are_far_apart_do_not_cost_the_card():
+    deaths = handle.GpuDeaths()
+    for seconds in (0, 1, 700, 701):
+        deaths.record(seconds)
+    assert not deaths.fault
+    deaths.record(702)
+    assert deaths.fault
+
+
+@pytest.mark.slow
+def test_a_card_whose_workers_keep_dying_gives_way(store, tmp_path):
+    code = f"from app.worker import handle; handle.MODULE = '{MODULE}'; from app.__main__ import main; main()"
+    (python := tmp_path / "python").write_text(f'#!/bin/sh\nexec "{sys.executable}" -c "{code}"')
+    python.chmod(0o755)
+    with Service(store.root, python=python, env={"FAULT": "none"}, max_batch=1) as service:
+        for _ in range(3):
+            assert service.serving(1).version(1)["device"].startswith("GPU")
+            os.kill(service.worker, signal.SIGKILL)
+            assert service.detect().status_code == 200
+        assert service.version(1)["device"] == "CPU"
+        assert "3 workers crashed or hung" in service.version(1)["reason"]
 
 
 if __name__ == "__main__":
