@@ -13,7 +13,7 @@ from benchmarks.timing import HEADER
 from model import runtime
 
 _WITH_THE_MODEL = ("network", "serving", "swaps", "rollout", "released", "small-models", "sizes")
-_PARTS = ("ops", *_WITH_THE_MODEL, "caching", "converted", "race")
+_PARTS = ("ops", *_WITH_THE_MODEL, "converted")
 
 
 def main() -> None:
@@ -21,7 +21,6 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=_PARTS, default=_PARTS)
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
     parser.add_argument("--swaps", type=int, default=30, metavar="N")
-    parser.add_argument("--bccd", type=Path, metavar="DIR", help="for `caching` and `race`, which need it")
     parser.add_argument("--coco", type=Path, metavar="DIR", help="for `sizes`, which scores its `val` split")
     parser.add_argument("--chart", type=Path, default=Path("docs/sizes.png"), metavar="FILE", help="which that draws")
     parser.add_argument("--model", type=Path, metavar="DIR", help="a built default model, which saves building one")
@@ -31,7 +30,7 @@ def main() -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     runtime.prepare()
 
-    if {"ops", "small-models", "sizes", "converted", "race"} & set(arguments.only):
+    if {"ops", "small-models", "sizes", "converted"} & set(arguments.only):
         import torch  # first: loaded after TensorFlow, its own LLVM can crash
         import torchvision  # noqa: F401
 
@@ -49,11 +48,9 @@ def main() -> None:
             "swaps": [version, device, arguments.swaps],
             "rollout": [version, device],
             "released": [version, device],
-            "caching": [arguments.bccd, device],
             "small-models": [version],
             "sizes": [version, arguments.coco, arguments.chart],
             "converted": [device],
-            "race": [arguments.bccd, device],
         }
         print(f"Device: {device}. Threads: {runtime.usable_cores()}.\n\n{HEADER}", flush=True)
         for name in arguments.only:

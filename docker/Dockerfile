@@ -50,7 +50,7 @@ RUN python -m compileall -q /opt/rcnn-serve/code && chmod -R a+rX /opt/rcnn-serv
 
 # Only training reads these files: a version holds all the weights that it needs.
 FROM default-model AS training-weights
-RUN HF_HUB_CACHE=/tmp/hub python -c "from model import presets, pretrained; pretrained.fetch(presets.DINOV2)" \
+RUN HF_HUB_CACHE=/tmp/hub python -c "from model.network import dinov2; dinov2.fetch(dinov2.WEIGHTS)" \
     && install -D -m 644 /tmp/hub/models--facebook--detr-resnet-50/snapshots/*/model.safetensors \
         "$DETECTOR_WEIGHTS_DIR/facebook/detr-resnet-50/model.safetensors" \
     && install -D -m 644 /tmp/hub/models--facebook--dinov2-small/snapshots/*/model.safetensors \

@@ -5,7 +5,9 @@ A field's default is what a version stored without it means. `model.presets` has
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import AliasChoices, Field
 
 Shape = tuple[int, int]  # (height, width)
 # How samples of more than 8 bits become 8: scaled by the "bits" in use, or stretched over the "range" in use.
@@ -99,7 +101,8 @@ class HeadConfig:
     candidates: int = 500  # (proposal, class) pairs that enter NMS
     detections: int = 100
     nms_iou: float = 0.5
-    soften: bool = True  # lower the scores of boxes that NMS keeps, by their overlap with better ones
+    # Lower the scores of boxes that NMS keeps, by their overlap with better ones. Formats 1 to 3 have the other name.
+    soft_nms: Annotated[bool, Field(validation_alias=AliasChoices("soft_nms", "soften"))] = True
     vote: bool = False  # each detection's box is a weighted mean of the candidates that agree with it
     context: int = 0  # channels of the neck's context map, whose mean over each box the head reads too
     class_agnostic: bool = False  # one refined box for all classes
@@ -164,22 +167,3 @@ class DetectorConfig:
     def of_kept(self, heads: KeptHeads) -> "DetectorConfig":
         head = replace(self.head, exclusive=heads.exclusive, verifier=heads.verifier, probe=heads.probe)
         return replace(self, dinov2=self.dinov2 if heads.dinov2 else None, head=head)
-
-    @property
-    def map_strides(self) -> list[int]:
-        """Of the maps that the neck reads: the trunk's, the encoder's, and DINOv2's."""
-        return self.trunk_strides + [32] * self.encoder + [16] * bool(self.dinov2)
-
-    @property
-    def probed_maps(self) -> list[int]:
-        """The positions of the maps at stride 16."""
-        return [position for position, stride in enumerate(self.map_strides) if stride == 16]
-
-    @property
-    def has_thin_neck(self) -> bool:
-        """The stride and the anchors of such a neck can follow the data."""
-        return self.neck in ("fused", "context")
-
-    @property
-    def trunk_strides(self) -> list[int]:
-        return [self.stride] if self.neck == "none" else [s for s in (4, 8, 16, 32) if s >= self.stride]

@@ -26,11 +26,6 @@ DETR_TRUNK = HubFile(
     "830f5e2eeaada8c8c8281779dcc8ab12833972eb8514ed0a35be6c1d4420ad81",
     prefix="model.backbone.conv_encoder.model.",
 )
-DINOV2 = HubFile(
-    "facebook/dinov2-small",
-    "ed25f3a31f01632728cabb09d1542f84ab7b0056",
-    "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
-)
 _RESNET18 = HubFile(
     "timm/resnet18.a1_in1k",
     "491b427b45c94c7fb0e78b5474cc919aff584bbf",
@@ -55,7 +50,7 @@ _PAPER = DetectorConfig(
     neck="none",
     input=InputSpec(600, 1000, "tight", contrast="range"),
     rpn=RpnConfig(anchor_sizes=((128, 256, 512),), candidates=6000, proposals=300),
-    head=HeadConfig(pool="max", widths=(4096, 4096), candidates=2000, nms_iou=0.3, soften=False),
+    head=HeadConfig(pool="max", widths=(4096, 4096), candidates=2000, nms_iou=0.3, soft_nms=False),
 )
 _FPN = DetectorConfig(
     neck="fpn",
@@ -63,7 +58,7 @@ _FPN = DetectorConfig(
     neck_channels=256,
     input=InputSpec(800, 1333, "tight", resampling="torchvision", contrast="range"),
     rpn=RpnConfig(anchor_sizes=((32,), (64,), (128,), (256,), (512,)), candidates=1000, proposals=1000),
-    head=HeadConfig(widths=(1024, 1024), candidates=2000, soften=False),
+    head=HeadConfig(widths=(1024, 1024), candidates=2000, soft_nms=False),
 )
 _FPN_V2 = replace(
     _FPN, frozen_norms=True, rpn=replace(_FPN.rpn, depth=2), head=replace(_FPN.head, convolutions=4, widths=(1024,))

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from model.errors import UserError
 from model.files import sha256
-from model.presets import DINOV2, HubFile
+from model.presets import PRESETS, HubFile
 
 WEIGHTS_VARIABLE = "DETECTOR_WEIGHTS_DIR"
 
@@ -50,7 +50,8 @@ def fetch(source: HubFile) -> Path:
     relative = f"{source.repository}/{source.filename}"
     folder = os.environ.get(WEIGHTS_VARIABLE)
     # Every model's file has the same name, so one that lies in the folder itself can only be a trunk.
-    names = [relative] if source == DINOV2 else [relative, source.filename]
+    is_trunk = any(source == preset.trunk for preset in PRESETS.values())
+    names = [relative, source.filename] if is_trunk else [relative]
     supplied = [Path(folder, name) for name in names] if folder else []
     cached = huggingface_hub.try_to_load_from_cache(source.repository, source.filename, revision=source.revision)
     path = next((path for path in supplied if path.is_file()), Path(cached) if isinstance(cached, str) else None)
@@ -150,33 +151,6 @@ def trunk_state(path: Path, prefix: str, shapes: Mapping[str, tuple[int, ...]]) 
         state.dense("head.dense0", "pre_logits.fc1" if timm else "classifier.0", pooled=7)
         state.dense("head.dense1", "pre_logits.fc2" if timm else "classifier.3")
     return state.converted | (_encoder_state(path, shapes) if "encoder.projection.kernel" in shapes else {})
-
-
-def dinov2_state(path: Path, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, np.ndarray]:
-    state = TorchState(read_safetensors(path), shapes, epsilon=0)
-    ours, theirs = state.converted, state.unused
-    state.dense("dinov2.patches", "embeddings.patch_embeddings.projection", pooled=14)
-    state.layer_norm("dinov2.norm", "layernorm")
-    positions = theirs["embeddings.position_embeddings"][0]
-    ours["dinov2.positions.kernel"] = positions[1:].reshape(shapes["dinov2.positions.kernel"])
-    ours["dinov2.first_token"] = theirs["embeddings.cls_token"][0, 0] + positions[0]
-    for layer in sorted({name.split(".")[1] for name in shapes if name.startswith("dinov2.layer")}):
-        source = f"encoder.layer.{layer.removeprefix('layer')}"
-        denses = {
-            "query": ("attention.attention.query", np.float32(64**-0.5)),
-            "key": ("attention.attention.key", 1),
-            "value": ("attention.attention.value", 1),
-            "out": ("attention.output.dense", theirs[f"{source}.layer_scale1.lambda1"]),
-            "fc1": ("mlp.fc1", 1),
-            "fc2": ("mlp.fc2", theirs[f"{source}.layer_scale2.lambda1"]),
-        }
-        for name, (their_name, scale) in denses.items():
-            state.dense(f"dinov2.{layer}.{name}", f"{source}.{their_name}")
-            for part in ("kernel", "bias"):
-                ours[f"dinov2.{layer}.{name}.{part}"] *= scale
-        for norm in ("norm1", "norm2"):
-            state.layer_norm(f"dinov2.{layer}.{norm}", f"{source}.{norm}")
-    return ours
 
 
 def _encoder_state(path: Path, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, np.ndarray]:

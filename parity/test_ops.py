@@ -8,6 +8,7 @@ from torchvision.models.detection import _utils
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.transform import GeneralizedRCNNTransform
+from training.engine.targets import Truth, match
 
 from model.imaging import rendering, views
 from model.imaging.images import DecodedImage
@@ -16,7 +17,6 @@ from model.ops import roi_align, roi_max_pool
 from model.ops.anchors import grid_anchors
 from model.ops.nms import survivors
 from model.presets import PRESETS
-from training.engine.targets import Truth, match
 
 SIZES, RATIOS = (32, 64, 128, 256, 512), (0.5, 1.0, 2.0)
 

@@ -14,10 +14,10 @@ from model.network.rpn import propose
 from model.presets import PRESETS
 from parity import reference
 from training.conversion import torchvision_state
-from training.engine.losses import compute_losses
 from training.engine.optimizer import Optimizer
-from training.engine.targets import Truth
-from training.planning.regime import REGIMES
+from training.inputs.pipeline import Truth
+from training.methods.classic import RECIPES
+from training.methods.classic.losses import classic_losses
 
 SIZES = [(150, 180), (120, 160)]
 BOXES = [[[20, 10, 110, 140], [100, 90, 170, 145], [130, 5, 160, 60]], [[8, 30, 60, 100], [70, 12, 150, 90]]]
@@ -28,8 +28,8 @@ LOSSES = ["loss_objectness", "loss_rpn_box_reg", "loss_classifier", "loss_box_re
 
 class Twins:
     def __init__(self, preset, trunk):
-        self.preset, self.regime = preset, REGIMES[preset]
-        self.sampling = replace(self.regime.sampling, regions=REGIONS, proposals=PROPOSALS)
+        self.preset, self.recipe = preset, RECIPES[preset]
+        self.sampling = replace(self.recipe.sampling, regions=REGIONS, proposals=PROPOSALS)
         self.theirs = reference.build(
             preset, trunk, 3, rpn_post_nms_top_n_train=PROPOSALS, box_batch_size_per_image=REGIONS
         )
@@ -37,8 +37,8 @@ class Twins:
         self.parameters = reference.train_mode(self.theirs, ["conv1", "layer1"])
         self.ours = Detector(PRESETS[preset].config, 3)
         self.ours.load(self.in_our_layout(self.theirs.state_dict()))
-        self.ours.trunk.train_from(self.regime.trunk_from)
-        self.optimizer = Optimizer(self.ours.trainable_weights, self.regime)
+        self.ours.backbone.train_from(self.recipe.trunk_from)
+        self.optimizer = Optimizer(self.ours.trainable_weights, self.recipe)
 
         photo = images.decode(bundled.PHOTO.read_bytes()).pixels
         self.pictures = [np.array(photo.rotate(90 * n).resize(size[::-1])) for n, size in enumerate(SIZES)]
@@ -54,13 +54,18 @@ class Twins:
         truth = Truth(tf.ensure_shape(truth.boxes, [2, 3, 4]), tf.ensure_shape(truth.labels, [2, 3]))
         sizes = tf.constant(SIZES)
         with tf.GradientTape() as tape:
-            features = self.ours.extract(tf.constant(pixels), sizes)
-            each = compute_losses(
-                self.ours, features, sizes, truth, lambda n, count: noise[n, :, :count], self.sampling
+            maps = self.ours.backbone(tf.constant(pixels), sizes)
+            each = classic_losses(
+                self.ours.heads,
+                maps,
+                sizes,
+                truth,
+                lambda n, count: noise[n, :, :count],
+                replace(self.recipe, sampling=self.sampling),
             )
-            losses = tf.reduce_mean(tf.stack(each), 1)
+            losses = tf.reduce_mean(tf.stack(list(each.values())), 1)
         wide = replace(self.ours.config.rpn, candidates=self.sampling.candidates, proposals=PROPOSALS)
-        proposals = propose(self.ours.rpn(self.ours.neck(features)), sizes, wide).boxes
+        proposals = propose(self.ours.heads.rpn(self.ours.heads.neck(maps).levels), sizes, wide).boxes
         return losses, tape.gradient(losses, self.optimizer.slots["weights"]), proposals
 
     def run(self, seed):
@@ -123,8 +128,8 @@ def test_proposals_losses_and_every_gradient(twins):
 
 
 def test_twenty_sgd_steps(twins):
-    rate = twins.regime.learning_rate
-    sgd = torch.optim.SGD(twins.parameters, rate, momentum=0.9, weight_decay=twins.regime.weight_decay)
+    rate = twins.recipe.learning_rate
+    sgd = torch.optim.SGD(twins.parameters, rate, momentum=0.9, weight_decay=twins.recipe.weight_decay)
     history = []
     for step in range(20):
         *losses, gradients = twins.run(step)

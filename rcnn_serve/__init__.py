@@ -8,14 +8,18 @@ if TYPE_CHECKING:
     from model.errors import UserError
     from model.inference.prediction import Prediction
     from rcnn_serve.predictor import Predictor
+    from training.evaluate import evaluate
+    from training.run import train
 
-__all__ = ["Prediction", "Predictor", "UserError"]
+__all__ = ["Prediction", "Predictor", "UserError", "evaluate", "train"]
 
 _HOME = Path(__file__).resolve().parents[1]
 _NAMES = {
     "Predictor": "rcnn_serve.predictor",
     "Prediction": "model.inference.prediction",
     "UserError": "model.errors",
+    "evaluate": "training.evaluate",
+    "train": "training.run",
 }
 
 

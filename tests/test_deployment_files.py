@@ -14,7 +14,8 @@ from app.__main__ import server_config
 from app.service import create_app
 from app.settings import Settings
 from model.errors import CRASHED, LostWorkerError, TemporaryError, UserError
-from model.presets import DETR_TRUNK, DINOV2
+from model.network.dinov2 import WEIGHTS as DINOV2
+from model.presets import DETR_TRUNK
 from model.pretrained import WEIGHTS_VARIABLE
 from model.store.live import HeldBackError
 from tests.support.waiting import ROOT

@@ -40,7 +40,7 @@ def main() -> None:
     from training.datasets.records import Problem
     from training.evaluation.gate import Gate
     from training.evaluation.split import split_for_run
-    from training.planning import sizing
+    from training.inputs import sizing
     from training.reporting import contact_sheets, dataset_summary
 
     try:
@@ -56,9 +56,9 @@ def main() -> None:
     if obstacle := dataset_summary.obstacle(dataset):
         dataset.problems.append(Problem("unusable", ".", None, obstacle))
     else:
-        overrides = sizing.Overrides(image_size=arguments.image_size)
-        config, _ = sizing.fit_geometry(PRESETS["default"].config, dataset.splits["train"], overrides, adapt=True)
-        dataset.problems += dataset_summary.too_small(dataset, config.input)
+        choices = options.ModelOptions(image_size=arguments.image_size)
+        spec, _ = sizing.fit_input(PRESETS["default"].config.input, dataset.splits["train"], choices)
+        dataset.problems += dataset_summary.too_small(dataset, spec)
     written = []
     if arguments.export:
         export(dataset, arguments.export)

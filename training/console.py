@@ -14,7 +14,8 @@ from model.errors import printable
 
 _PLAIN_LINE_SECONDS = 15
 
-console = Console(markup=False, highlight=False, emoji=False)
+# In a notebook too it prints plain lines, which need no widget.
+console = Console(markup=False, highlight=False, emoji=False, force_jupyter=False)
 
 
 def say(message: str) -> None:

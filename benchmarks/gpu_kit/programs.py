@@ -12,13 +12,16 @@ import tensorflow as tf
 
 from benchmarks.gpu_kit.run import Spec, draw
 from model.config import Shape
-from model.network.detector import Detector
+from model.network.backbone import map_specs
+from model.network.detector import Detector, Heads
 from model.ops import roi_align, roi_max_pool
 from model.ops.nms import survivors
 from model.presets import DEFAULT, PRESETS
-from training.engine.step import TrainingStep
-from training.inputs.pipeline import Batch
-from training.planning.regime import FINE_TUNING
+from training.engine.step import Execution, TrainingStep
+from training.engine.weights import Weights
+from training.inputs.pipeline import Batch, SoftLabels, Truth
+from training.methods.transfer import RECIPE
+from training.methods.transfer.losses import quality_losses
 
 _CLASSES = 80
 # Deep layers of random weights keep a steady size with these, and scores spread.
@@ -116,13 +119,13 @@ def inference(preset: str, size: Shape) -> Iterator[Program]:
 
 def training_step() -> Program:
     """Of a default run, from cached maps to the update."""
-    detector, size = Detector(DEFAULT, _CLASSES), FINE_TUNING.batch_size
-    detector.trunk.train_from(None)
-    step = TrainingStep(detector, FINE_TUNING, tf.distribute.get_strategy(), 0, xla=True)
+    weights, size = Weights(Heads(DEFAULT, _CLASSES, ()).state()), RECIPE.batch_size
+    execution = Execution(tf.distribute.get_strategy(), cached=True, on_gpu=True)
+    step = TrainingStep(DEFAULT, _CLASSES, weights, quality_losses, RECIPE, 0, execution)
     slots = {f"{name}.slot": variable for name, variable in step.optimizer.variables().items()}
-    variables = _seed(slots) | _seed(detector.variables_by_name())
+    variables = _seed(slots) | _seed(step.heads.variables_by_name())
     inputs = [_given(np.zeros((size, 12, 16)), "int32")]
-    for stride, channels in ((8, 512), (16, 1024), (32, 2048), (32, 256)):
+    for channels, stride, *_ in map_specs(DEFAULT).values():
         inputs.append(_noise(size, 384 // stride, 512 // stride, channels, scale=70, offset=128, dtype="uint8"))
         inputs.append(_noise(size, 1, 2, channels, scale=0.002, offset=0.005))
     inputs += [_given([[384, 512]] * size, "int32"), _given(_boxes(8 * size, 384, 512).reshape(size, 8, 4), "float32")]
@@ -136,6 +139,9 @@ def training_step() -> Program:
     ]
 
     def train(*tensors: tf.Tensor) -> list[tf.Tensor]:
-        return list(step.graph(Batch.of(tensors), tf.constant(1, tf.int64), tf.constant(1e-3)))
+        *maps, sizes, boxes, labels, shares, rows, classes, trust, background = tensors
+        batch = Batch(tuple(maps), sizes, Truth(boxes, labels, SoftLabels(classes, trust, background)), shares, rows)
+        losses, norm = step.graph(batch, tf.constant(1, tf.int64), tf.constant(1e-3))
+        return [tf.stack(list(losses.values())), norm]
 
     return Program(f"A training step of default, batch {size}", train, inputs, 0.05, variables=variables)

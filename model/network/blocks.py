@@ -1,12 +1,16 @@
 """Layers with weights. Each weight is named `<layer>.<part>`, and those names are the stored format."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
+from model.errors import UserError
 from model.ops.shapes import dims
+
+State = dict[str, np.ndarray]  # weights by name
 
 
 class Block(keras.layers.Layer):
@@ -16,9 +20,45 @@ class Block(keras.layers.Layer):
         super().__init__(name=name, autocast=False, **kwargs)
         self.built = True
 
+    def variables_by_name(self) -> dict[str, tf.Variable]:
+        return {name: weight.value for name, weight in self._by_name().items()}
+
+    def state(self) -> State:
+        return {name: weight.numpy() for name, weight in self._by_name().items()}
+
+    def load(self, state: Mapping[str, np.ndarray], *, partial: bool = False) -> None:
+        """Set weights by name. Unless `partial`, `state` must hold them all."""
+        weights = self._by_name()
+        if not partial and (missing := sorted(weights.keys() - state.keys())):
+            raise UserError(f"The weights lack the tensor {missing[0]} ({len(missing)} missing in all).")
+        for name, value in state.items():
+            if name not in weights:
+                raise UserError(f"The weights hold the tensor {name}, which this detector does not have.")
+            if value.shape != tuple(weights[name].shape):
+                raise UserError(f"The tensor {name} has the shape {value.shape}, not {tuple(weights[name].shape)}.")
+            weights[name].assign(value.astype(np.float32, copy=False))
+
+    def weight_shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: tuple(weight.shape) for name, weight in self._by_name().items()}
+
+    def take(self, state: Mapping[str, np.ndarray]) -> None:
+        """Load its own weights from those of a whole detector."""
+        self.load({name: state[name] for name in self._by_name()})
+
+    def fold(self) -> None:
+        """Prepare for inference only: frozen batch norms merge into their convolutions."""
+        for conv in self.convolutions():
+            conv.fold()
+
+    def convolutions(self) -> list["Conv"]:
+        return [layer for layer in self._flatten_layers() if isinstance(layer, Conv)]
+
+    def _by_name(self) -> dict[str, keras.Variable]:
+        return {weight.name: weight for weight in self.weights}
+
     def _weight(self, part: str, shape: tuple[int, ...], initializer: Any, trainable: bool = True) -> keras.Variable:
         self.built = False
-        weight = self.add_weight(name=f"{self.name}.{part}", shape=shape, initializer=initializer, trainable=trainable)
+        weight = self.add_weight(shape, initializer, trainable=trainable, autocast=False, name=f"{self.name}.{part}")
         self.built = True
         return weight
 

@@ -5,7 +5,10 @@ import math
 import numpy as np
 import tensorflow as tf
 
+from model.config import DetectorConfig
 from model.network.blocks import Block, Dense, LayerNorm
+from model.network.maps import Branch, Maps, MapSpec, Source, Specs
+from model.network.trunks import Trunk
 from model.ops.shapes import dims
 
 WIDTH, LAYERS = 256, 6
@@ -39,17 +42,21 @@ class _Layer(Block):
         return self.norms[1](x + tf.cast(self.shrink(tf.nn.relu(self.expand(x))), tf.float32))
 
 
-class Encoder(Block):
-    """[B, H, W, C] at stride 32 -> [B, H, W, WIDTH]. It never trains."""
+class Encoder(Source):
+    """It reads `res5`, and never trains. Its weights are in the trunk's file."""
 
-    def __init__(self, inputs: int) -> None:
-        super().__init__("encoder")
-        self.projection = Dense("encoder.projection", inputs, WIDTH)
+    def __init__(self, config: DetectorConfig) -> None:
+        super().__init__(config)
+        self.projection = Dense("encoder.projection", Trunk.specs(config)["res5"].channels, WIDTH)
         self.stack = [_Layer(f"encoder.layer{n}") for n in range(LAYERS)]
         self.trainable = False
 
-    def call(self, coarsest: tf.Tensor, image_sizes: tf.Tensor) -> tf.Tensor:
-        batch, height, width, channels = dims(coarsest)
+    @staticmethod
+    def specs(config: DetectorConfig) -> Specs:
+        return {"encoder": MapSpec(WIDTH, _STRIDE, branch=Branch("encoded", hidden=True))} if config.encoder else {}
+
+    def call(self, pixels: tf.Tensor, image_sizes: tf.Tensor, earlier: Maps) -> Maps:
+        batch, height, width, channels = dims(earlier["res5"])
         filled = tf.math.ceil(tf.cast(image_sizes, tf.float32) / _STRIDE)  # [B, 2], in cells
         rows = tf.cast(tf.range(height) + 1, tf.float32)[None, :, None] / filled[:, :1, None]  # [B, H, 1]
         columns = tf.cast(tf.range(width) + 1, tf.float32)[None, None] / filled[:, None, 1:]  # [B, 1, W]
@@ -58,8 +65,8 @@ class Encoder(Block):
         outside = tf.cast(tf.maximum(rows, columns) > 1.001, tf.float32)
         penalty = tf.reshape(outside * -1e9, [batch, 1, 1, height * width])
 
-        x = tf.cast(self.projection(tf.reshape(coarsest, [-1, channels])), tf.float32)
+        x = tf.cast(self.projection(tf.reshape(earlier["res5"], [-1, channels])), tf.float32)
         positions = tf.reshape(positions, [-1, WIDTH])
         for layer in self.stack:
             x = layer(x, positions, penalty)
-        return tf.reshape(x, [batch, height, width, WIDTH])
+        return {"encoder": tf.reshape(x, [batch, height, width, WIDTH])}

@@ -3,14 +3,24 @@
 The box head sees those maps through a thin neck, which loses the detail that tells similar classes apart.
 """
 
+from typing import NamedTuple
+
 import tensorflow as tf
 
 from model.network.blocks import Block, Conv
+from model.network.maps import Maps, Specs
 from model.ops.box_means import box_means
 
 STRIDE = 16
-_HEADS_SAY, _PROBES_SAY = 0.3, 0.5  # the powers of the two opinions in their product
-_LEAST_SHARE = 1e-3  # so that the head alone rules no class out
+
+
+class ProbeOutput(NamedTuple):
+    logits: tf.Tensor  # [B, R, K]
+    covered: tf.Tensor  # [K]: 1 for each class that it has an opinion on
+
+
+def reads(specs: Specs) -> list[str]:
+    return [name for name, spec in specs.items() if spec.stride == STRIDE]
 
 
 def parts(boxes: tf.Tensor) -> list[tf.Tensor]:
@@ -23,18 +33,16 @@ def parts(boxes: tf.Tensor) -> list[tf.Tensor]:
 class Probe(Block):
     """Linear in each map's mean over each of the `parts`, so it runs on the cells. It is fitted before the steps."""
 
-    def __init__(self, channels: list[int], classes: int) -> None:
+    def __init__(self, specs: Specs, classes: int) -> None:
         super().__init__("probe")
-        self.convs = [Conv(f"probe.map{n}.classifier", count, 2 * classes) for n, count in enumerate(channels)]
-        self.covered = self._weight("covered", (classes,), "zeros")  # 1 for each class that it has an opinion on
+        self.convs = {
+            name: Conv(f"probe.map{n}.classifier", specs[name].channels, 2 * classes)
+            for n, name in enumerate(reads(specs))
+        }
+        self.covered = self._weight("covered", (classes,), "zeros")
         self.trainable = False
 
-    def call(self, maps: list[tf.Tensor], boxes: tf.Tensor, scores: tf.Tensor) -> tf.Tensor:
-        """The head's scores [B, R, K], with what the covered classes have between them shared out anew."""
-        cells = tf.add_n([tf.cast(conv(level), tf.float32) for conv, level in zip(self.convs, maps, strict=True)])
+    def call(self, maps: Maps, boxes: tf.Tensor) -> ProbeOutput:
+        cells = tf.add_n([tf.cast(conv(maps[name]), tf.float32) for name, conv in self.convs.items()])
         whole, middle = map(box_means, tf.split(cells, 2, -1), parts(boxes))
-        covered = tf.cast(tf.convert_to_tensor(self.covered), tf.float32)
-        total = tf.reduce_sum(scores * covered, -1, keepdims=True)
-        heads = tf.math.log(scores / (total + 1e-12) + _LEAST_SHARE)
-        shares = tf.nn.softmax(_HEADS_SAY * heads + _PROBES_SAY * (whole + middle) - 1e4 * (1 - covered))
-        return covered * total * shares + (1 - covered) * scores
+        return ProbeOutput(whole + middle, tf.convert_to_tensor(self.covered))

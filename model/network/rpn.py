@@ -36,7 +36,7 @@ class Rpn(Block):
         batch, height, width, _ = dims(maps[0])
         padded = height * self.stride, width * self.stride
         levels = []
-        for level, sizes in zip(maps, self.config.anchor_sizes, strict=False):
+        for level, sizes in zip(maps, self.config.anchor_sizes, strict=True):
             x = level
             anchors = grid_anchors(dims(x)[1:3], padded, sizes, self.config.anchor_ratios)
             for conv in self.convs:

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from model.config import DetectorConfig
 from model.network.blocks import Block, Conv
+from model.network.maps import Maps, MapSpec, Source, Specs
 
 
 class _Residual(Block):
@@ -71,31 +72,33 @@ def _vgg16() -> list[tuple[int, Block]]:
     return [(1 << n, _VggGroup(group, *pair)) for n, (group, pair) in enumerate(zip(indices, channels, strict=True))]
 
 
-class Trunk(Block):
-    """Normalised images [B, H, W, 3] -> one map for each of the config's trunk strides."""
+class Trunk(Source):
+    """Its maps are its stages' outputs: `res2` at stride 4 to `res5` at stride 32, or VGG's `conv5` at stride 16."""
 
     def __init__(self, config: DetectorConfig) -> None:
-        super().__init__("trunk")
+        super().__init__(config)
         if config.trunk == "vgg16":
             blocks = _vgg16()
         else:
             blocks = _resnet((3, 4, 6, 3), True) if config.trunk == "resnet50" else _resnet((2, 2, 2, 2), False)
-        self.block_strides = [stride for stride, _ in blocks]
-        self.blocks = [block for _, block in blocks]
-        last_at_stride = {stride: index for index, stride in enumerate(self.block_strides)}
-        self.taps = [last_at_stride[stride] for stride in config.trunk_strides]
-        self.channels = [self.blocks[index].outputs for index in self.taps]
+        self.strides, self.blocks = [stride for stride, _ in blocks], [block for _, block in blocks]
+        self.names = {name: spec.stride for name, spec in self.specs(config).items()}
+
+    @staticmethod
+    def specs(config: DetectorConfig) -> Specs:
+        if config.trunk == "vgg16":
+            return {"conv5": MapSpec(512, 16)}
+        per_stride = 64 if config.trunk == "resnet50" else 16
+        return {f"res{n}": MapSpec(per_stride << n, 1 << n) for n in range(2, 6) if 1 << n >= config.stride}
 
     def train_from(self, stride: int | None) -> None:
         """Freeze the stages finer than `stride`, or all of them for None."""
-        for block_stride, block in zip(self.block_strides, self.blocks, strict=True):
+        for block_stride, block in zip(self.strides, self.blocks, strict=True):
             if stride is None or block_stride < stride:
                 block.trainable = False
 
-    def call(self, x: tf.Tensor) -> list[tf.Tensor]:
-        maps = []
-        for index, block in enumerate(self.blocks):
-            x = block(x)
-            if index in self.taps:
-                maps.append(x)
-        return maps
+    def call(self, pixels: tf.Tensor, image_sizes: tf.Tensor, earlier: Maps) -> Maps:
+        x, at_stride = pixels, {}
+        for stride, block in zip(self.strides, self.blocks, strict=True):
+            at_stride[stride] = x = block(x)
+        return {name: at_stride[stride] for name, stride in self.names.items()}

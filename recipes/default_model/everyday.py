@@ -5,14 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from model.network import verifier
-from model.presets import DEFAULT
 from training.console import Bar
-from training.engine.everyday import Everyday
+from training.inputs.cache import FeatureCache
 from training.inputs.examples import Example
-from training.inputs.features import FeatureCache
+from training.methods.transfer.everyday import Everyday
 
 PHOTOS = 400  # of each labelled source
-_COARSEST = len(DEFAULT.trunk_strides) - 1
 _OBJECTS, _ANYWHERE = 8, 8  # boxes of each photo
 
 
@@ -26,7 +24,7 @@ def measure(examples: Sequence[Example], cache: FeatureCache) -> Everyday:
             corners = (size - sides) * random.random((_ANYWHERE, 2))
             objects = random.permutation(example.targets()[0])[:_OBJECTS]
             boxes = np.concatenate([objects, np.concatenate([corners, corners + sides], 1)], dtype=np.float32)
-            coarsest = cache.get(example, slice(_COARSEST, _COARSEST + 1))[0].values()
-            vectors.append(verifier.describe(coarsest[None], boxes[None])[0].numpy())
+            maps = {name: coded.values()[None] for name, coded in cache.get(example, [verifier.READS]).items()}
+            vectors.append(verifier.describe(maps, boxes[None])[0].numpy())
             bar.advance()
     return Everyday.of(np.concatenate(vectors))

@@ -15,8 +15,8 @@ from recipes.default_model.photos import VOC_CLASSES, Photos
 from training.console import Bar
 from training.conversion import coco_checkpoints
 from training.datasets.records import Kind, Sample
+from training.inputs.cache import FeatureCache
 from training.inputs.examples import Example, SoftSample
-from training.inputs.features import FeatureCache
 
 _SURE, _POSSIBLE = 0.75, 0.4  # from here up a teacher's box is an object, or at least no background
 _UNCONFIRMED = 0.6  # what is left of the confidence in a box that the other view should have shown, and did not
@@ -84,7 +84,7 @@ def label(photos: Photos, cache: FeatureCache) -> Photos:
     def one(source: str, sample: Sample) -> Sample:
         exhaustive = {"voc2007": VOC_CLASSES, "coco80": len(photos.classes), "unlabelled": 0}[source]
         views = photos.views(source, sample)[: 1 if exhaustive else 2]  # a second opinion, where people gave none
-        opinions = [teacher(cache.get(view, slice(-1, None))[0].values(), view) for view in views]
+        opinions = [teacher(cache.get(view, ["encoder"])["encoder"].values(), view) for view in views]
         bar.advance()
         return _combine(sample, opinions, views[-1].view.crop, exhaustive)
 

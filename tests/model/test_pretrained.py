@@ -19,7 +19,7 @@ DIGEST, REVISION = hashlib.sha256(WEIGHTS).hexdigest(), "a" * 40
 FETCH = f"""
 import dataclasses
 from model import presets, pretrained
-source = dataclasses.replace(presets.DINOV2, revision="{REVISION}", sha256="{DIGEST}")
+source = dataclasses.replace(presets.DETR_TRUNK, revision="{REVISION}", sha256="{DIGEST}")
 print(pretrained.fetch(source).stat().st_size)
 """
 

@@ -38,6 +38,10 @@ class Forked:
     def returncode(self):
         return self._process.exitcode
 
+    def outlasts(self, seconds):
+        self._process.join(seconds)
+        return self._process.is_alive()
+
     def send_signal(self, number):
         os.kill(self._process.pid, number)
 

@@ -1,14 +1,12 @@
-from dataclasses import fields
 from pathlib import Path
 
 from tests.support.samples import grid, sample
 from training.datasets.records import Dataset
-from training.options import ModelOptions, run_parser
+from training.options import Options, run_parser
 
 
 def choices(*flags):
-    arguments = run_parser().parse_args(list(map(str, flags)))
-    return ModelOptions(**{field.name: getattr(arguments, field.name) for field in fields(ModelOptions)})
+    return Options.of(vars(run_parser().parse_args(list(map(str, flags))))).model
 
 
 def dataset(side=150, photos=30, classes=("helmet", "couch"), step=None):

@@ -71,7 +71,8 @@ def _die_inside_checkpoint(number):
 
 if __name__ == "__main__":
     runtime.prepare()
-    presets.PRESETS["default"] = presets.Preset(CONFIG, None)
+    if not os.environ.get("FULL_SIZE"):
+        presets.PRESETS["default"] = presets.Preset(CONFIG, None)
     if devices := int(os.environ.get("LOGICAL_CPUS", "0")):
         import tensorflow as tf
 

@@ -52,7 +52,9 @@ def test_curves_are_as_fine_as_asked_for(trained):
     rows, board = metrics_file.read(trained.dir / "metrics.csv"), board_of(trained)
     assert [[row["step"] for row in rows if name in row] for name in ("loss", "map50")] == [logged, scored]
     rates = ["learning_rate", "gradient_norm", "images_per_second", "input_wait"]
-    for tag in [f"loss/{name}" for name in metrics_file.LOSSES] + [f"train/{name}" for name in rates]:
+    for tag in [f"loss/{name}" for name in ("rpn_objectness", "rpn_box", "head_class", "head_box")] + [
+        f"train/{name}" for name in rates
+    ]:
         assert board[tag] == logged
     assert board["val_ap50/red"] == board["predictions/0"] == scored
 

@@ -77,7 +77,7 @@ def to_state(tensors: Tensors, preset: str, shapes: Mapping[str, tuple[int, ...]
         state.conv(ours, f"{theirs}.0", f"{theirs}.1" if config.frozen_norms else None)
 
     state.trunk("backbone.body.")
-    for index, stride in enumerate(config.trunk_strides):
+    for index, stride in enumerate((4, 8, 16, 32)):
         block(f"neck.lateral{stride}", f"backbone.fpn.inner_blocks.{index}")
         block(f"neck.blend{stride}", f"backbone.fpn.layer_blocks.{index}")
     for index in range(config.rpn.depth):

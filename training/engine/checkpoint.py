@@ -8,8 +8,10 @@ import safetensors.numpy
 
 from model.errors import UserError
 
-FORMAT = 3
+FORMAT = 4
 OUT_OF_TIME = "the time limit is reached"
+# Formats 1 to 3 have a list for `unlogged`.
+_LISTED = "steps images seconds waited gradient_norm rpn_objectness rpn_box head_class head_box"
 
 
 @dataclass
@@ -21,8 +23,7 @@ class Progress:
     best_score: float = -1.0
     evaluations_since_best: int = 0
     ended: str | None = None  # why the steps are over
-    # Sums since the last logged row: steps, images, seconds, seconds waited for input, gradient norm, four losses.
-    unlogged: list[float] = field(default_factory=lambda: [0.0] * 9)
+    unlogged: dict[str, float] = field(default_factory=dict)  # sums since the last logged row
 
     def reopen(self) -> None:
         """Let steps that had ended go on, at the rate that the schedule has for the steps really done."""
@@ -33,7 +34,7 @@ class Progress:
 class Checkpoint:
     progress: Progress
     # "<slot>/<weight>". The slot "best" holds the average at the best step, for plain maps. The others are as the
-    # optimizer has them: for standardised maps, if the run's regime says so.
+    # optimizer has them: for standardised maps, if the run's recipe says so, with each map's own in "moments".
     tensors: dict[str, np.ndarray]
 
     def to_bytes(self) -> bytes:
@@ -48,7 +49,10 @@ class Checkpoint:
             metadata = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"]
             if int(metadata["format"]) > FORMAT:
                 raise UserError(f"its checkpoint has format {metadata['format']}, which needs a newer release")
-            return cls(Progress(**json.loads(metadata["progress"])), tensors)
+            progress = json.loads(metadata["progress"])
+            if int(metadata["format"]) < 4:
+                progress["unlogged"] = dict(zip(_LISTED.split(), progress["unlogged"], strict=True))
+            return cls(Progress(**progress), tensors)
         except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
             raise UserError(f"its checkpoint is damaged ({error})") from error
 

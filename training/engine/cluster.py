@@ -1,25 +1,34 @@
 """The devices and processes that train together."""
 
 import contextlib
-import json
-import os
+import signal
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.distribute.multi_worker_util import coordination_leader
 from tensorflow.python.eager.context import context
 
-from model.errors import UserError
+from model.errors import LostWorkerError, UserError
+from training.engine.job import place_in_job
+from training.inputs.pipeline import Shard
 
 _SILENCE_SECONDS = 120  # after which a worker counts as lost
+_NO_ANSWER = tf.errors.UnavailableError, tf.errors.DeadlineExceededError
 
 
 class Cluster:
     """Create it before any other TensorFlow work. The chief alone evaluates and writes."""
 
     def __init__(self, device: str) -> None:
+        tf.get_logger().setLevel("ERROR")
         if device == "cpu":
-            tf.config.set_visible_devices([], "GPU")
+            try:
+                tf.config.set_visible_devices([], "GPU")
+            except RuntimeError:
+                raise UserError("This process has used its GPU already. Restart it to train on the CPU.") from None
         gpus = tf.config.get_visible_devices("GPU")
         if device == "gpu" and not gpus:
             raise UserError("--device gpu, but TensorFlow sees no GPU. Check the driver, and install the [gpu] extra.")
@@ -28,10 +37,10 @@ class Cluster:
         self.has_bfloat16 = self.on_gpu and all(
             tf.config.experimental.get_device_details(gpu).get("compute_capability", (0, 0)) >= (8, 0) for gpu in gpus
         )
-        self.workers, self.index = _place_in_job()
+        self.workers, self.index = place_in_job()
         if self.workers > 1:
-            _allow_pauses()
-            self.strategy = tf.distribute.MultiWorkerMirroredStrategy(communication_options=_communication(self.on_gpu))
+            with self.explaining_faults():
+                self.strategy = _join(self.on_gpu)
         elif len(devices := tf.config.list_logical_devices("GPU" if gpus else "CPU")) > 1:
             self.strategy = tf.distribute.MirroredStrategy(devices)
         else:
@@ -46,6 +55,27 @@ class Cluster:
         count = self.strategy.num_replicas_in_sync
         devices = f"{count} {'GPU' if self.on_gpu else 'CPU'}{'s' if count > 1 else ''}"
         return f"{devices} on {self.workers} workers" if self.workers > 1 else devices
+
+    def shard(self) -> Shard:
+        if self.strategy.num_replicas_in_sync == 1:
+            return Shard(self.strategy, ["GPU:0" if self.on_gpu else "CPU:0"])
+        devices = self.strategy.extended.worker_devices
+        return Shard(self.strategy, devices, self.index * len(devices))
+
+    @contextlib.contextmanager
+    def explaining_faults(self) -> Iterator[None]:
+        """Any other of TensorFlow's errors is a fault of the program, and keeps its traceback."""
+        try:
+            yield
+        except tf.errors.ResourceExhaustedError as error:
+            raise UserError(
+                f"Out of memory or disk space: {error.message[:300]}\nLower --batch-size or --image-size."
+            ) from error
+        except _NO_ANSWER as error:
+            if self.workers == 1:
+                raise
+            cause = error.message.rpartition("aborted by: ")[2].strip()[:300]  # what comes before it is a stack trace
+            raise LostWorkerError(f"Lost another worker: {cause}\nStart them all again to resume.") from error
 
     def anyone(self, *flags: bool) -> list[bool]:
         """For each flag, whether any worker raised it. Every worker must call this at the same point."""
@@ -85,31 +115,22 @@ class Cluster:
         return self.strategy.experimental_local_results(self.strategy.run(contribute))[0]
 
 
-def _allow_pauses() -> None:
-    """By default TensorFlow ends the job when a worker is silent for ten seconds, as one on a busy machine can be."""
+def _join(on_gpu: bool) -> tf.distribute.Strategy:
+    """Wait for the other workers, on a thread: this one must stay free to act on SIGTERM and Ctrl-C."""
+    # By default TensorFlow ends the job when a worker is silent for ten seconds, as one on a busy machine can be.
     leader = coordination_leader(tf.distribute.cluster_resolver.TFConfigClusterResolver().cluster_spec())
     context().configure_coordination_service("standalone", leader, heartbeat_timeout_in_ms=1000 * _SILENCE_SECONDS)
+    handler = signal.getsignal(signal.SIGTERM)
+    joining = ThreadPoolExecutor(1).submit(tf.distribute.MultiWorkerMirroredStrategy, None, _communication(on_gpu))
+    while True:
+        is_done = wait([joining], 0.1).done
+        if threading.current_thread() is threading.main_thread():  # TensorFlow sets a handler that only takes note
+            signal.signal(signal.SIGTERM, handler)
+        if is_done:
+            return joining.result()
 
 
 def _communication(on_gpu: bool) -> tf.distribute.experimental.CommunicationOptions:
     """Left to itself, TensorFlow sends gradients between workers through their CPUs. In one process it takes NCCL."""
     ways = tf.distribute.experimental.CommunicationImplementation
     return tf.distribute.experimental.CommunicationOptions(implementation=ways.NCCL if on_gpu else ways.AUTO)
-
-
-def _place_in_job() -> tuple[int, int]:
-    """How many workers TF_CONFIG lists, and which of them this is."""
-    try:
-        config = json.loads(os.environ.get("TF_CONFIG") or "{}")
-        if not config:
-            return 1, 0
-        chiefs, workers = (len(config["cluster"].get(kind, [])) for kind in ("chief", "worker"))
-        index = int(config["task"]["index"]) + (chiefs if config["task"]["type"] == "worker" else 0)
-        if not 0 <= index < chiefs + workers:
-            raise ValueError(f"task {index} is not in the cluster")
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise UserError(
-            f"TF_CONFIG is not usable ({error!r}). It should look like "
-            '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}.'
-        ) from error
-    return chiefs + workers, index

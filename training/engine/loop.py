@@ -3,6 +3,7 @@
 import contextlib
 import math
 import signal
+import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,13 +14,12 @@ from model.errors import UserError
 from training.console import Bar, say
 from training.engine.checkpoint import OUT_OF_TIME, Progress
 from training.engine.cluster import Cluster
+from training.engine.plan import Plan
 from training.engine.recorder import Recorder
 from training.engine.step import StepResult, TrainingStep
 from training.engine.time_budget import TimeBudget
 from training.inputs.pipeline import Pipeline
 from training.options import ModelOptions, OutputOptions
-from training.planning.plan import Plan
-from training.reporting.metrics_file import LOSSES
 
 _STEPS_IN_A_CALL = 8
 
@@ -67,12 +67,12 @@ def train(
             count = _steps_in_a_call(plan, progress, cadence) if cluster.on_gpu and not budget else 1
             batches = [pipeline.next() for _ in range(count)]
             waited = time.monotonic() - began
-            rates = [plan.regime.rate(progress.step + progress.skipped + n, plan.steps) for n in range(count)]
+            rates = [plan.recipe.rate(progress.step + progress.skipped + n, plan.steps) for n in range(count)]
             results = step.several(batches, progress.step, rates)
             seconds, rate = time.monotonic() - began, rates[-1]
             for result in results:
                 examples = plan.order[progress.step]
-                if not np.isfinite([*result.losses, result.gradient_norm]).all():
+                if not np.isfinite([*result.losses.values(), result.gradient_norm]).all():
                     shown = {p.example.sample.name for each in plan.order.canvases(progress.step) for p in each.pieces}
                     raise UserError(
                         f"The loss or its gradient is not finite at step {progress.step + 1}, on "
@@ -80,7 +80,7 @@ def train(
                         "Check those images and their labels, or lower --learning-rate."
                     )
                 _tally(progress, result, len(examples), seconds / count, waited / count)
-                bar.advance("rpn {:.3f} + {:.3f}, head {:.3f} + {:.3f}".format(*result.losses))
+                bar.advance(f"loss {sum(result.losses.values()):.3f}")
 
             if budget:
                 left = plan.steps - progress.step - progress.skipped
@@ -117,18 +117,18 @@ def _steps_in_a_call(plan: Plan, progress: Progress, cadence: Cadence) -> int:
 def _tally(progress: Progress, result: StepResult, images: int, seconds: float, waited: float) -> None:
     progress.step += 1
     progress.seconds += seconds
-    progress.unlogged = np.add(
-        progress.unlogged, [1, images, seconds, waited, result.gradient_norm, *result.losses]
-    ).tolist()
+    own = {"steps": 1, "images": images, "seconds": seconds, "waited": waited, "gradient_norm": result.gradient_norm}
+    for name, value in (own | result.losses).items():
+        progress.unlogged[name] = progress.unlogged.get(name, 0) + value
 
 
 def _averages(progress: Progress, rate: float) -> dict[str, float]:
     """The means since the last logged row. `input_wait` is a share of the steps' time."""
-    steps, images, seconds, waited, norm, *losses = progress.unlogged
-    progress.unlogged = Progress().unlogged
+    losses, progress.unlogged = progress.unlogged, {}
+    steps, images, seconds, waited, norm = map(losses.pop, ("steps", "images", "seconds", "waited", "gradient_norm"))
     return {
-        "loss": sum(losses) / steps,
-        **{name: total / steps for name, total in zip(LOSSES, losses, strict=True)},
+        "loss": sum(losses.values()) / steps,
+        **{name: total / steps for name, total in losses.items()},
         "learning_rate": rate,
         "gradient_norm": norm / steps,
         "images_per_second": images / seconds,
@@ -146,7 +146,8 @@ def _caught_signals() -> Iterator[list[int]]:
             raise KeyboardInterrupt
         caught.append(number)
 
-    before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, note) for number in numbers}
     try:
         yield caught
     finally:

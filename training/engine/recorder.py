@@ -1,11 +1,13 @@
 """The chief's side of a run: logging, evaluating and saving."""
 
+from collections.abc import Collection
+
 from model.files import write_atomically
 from training.console import say, score_text
 from training.engine.checkpoint import Checkpoint, Progress
 from training.engine.run_folder import RunFolder
 from training.engine.step import TrainingStep
-from training.evaluation.scores import score
+from training.engine.weights import Weights
 from training.evaluation.validation import Validator
 from training.reporting import metrics_file
 from training.reporting.tensorboard import Board
@@ -16,15 +18,15 @@ class Recorder:
         self,
         folder: RunFolder,
         step: TrainingStep,
-        validator: Validator | None,
+        weights: Weights,
+        validator: Validator,
         resumed: Checkpoint,
-        summaries: list[str],
+        summaries: Collection[str],
         keeps_best: bool,
     ) -> None:
         self._keeps_best = keeps_best
         self.best = resumed.slot("best")
-        self._folder, self._optimizer, self._validator = folder, step.optimizer, validator
-        self._fold = step.standardization.fold
+        self._folder, self._step, self._weights, self._validator = folder, step, weights, validator
         self._board = Board(folder.board, resumed.progress.step, summaries)
         metrics_file.rewind(folder.metrics, resumed.progress.step)
 
@@ -34,13 +36,12 @@ class Recorder:
 
     def evaluate(self, progress: Progress) -> dict[str, float]:
         """Score the averaged weights, and keep them. With `keeps_best`, only if they are the best so far."""
-        averages = zip(self._optimizer.names, self._optimizer.slots["average"], strict=True)
-        weights = self._fold({name: variable.numpy() for name, variable in averages})
-        if self._validator is None:
+        weights = self._step.averaged()
+        if not self._validator.samples:
             progress.best_step, self.best = progress.step, weights
             return {}
-        results = self._validator.predict(weights)
-        scores = score(self._validator.samples, results, self._validator.dataset.classes)
+        tensors = self._weights.updated(weights).tensors
+        scores, results = self._validator.score(tensors), self._validator.predict(tensors)
         self._board.evaluation(progress.step, scores, results, self._validator)
         self._board.weights(progress.step, weights, self._validator)
 
@@ -54,7 +55,8 @@ class Recorder:
         return {} if scores.map50 is None or scores.map is None else {"map50": scores.map50, "map": scores.map}
 
     def save(self, progress: Progress) -> None:
-        tensors = {name: variable.numpy() for name, variable in self._optimizer.variables().items()}
+        tensors = {name: variable.numpy() for name, variable in self._step.optimizer.variables().items()}
+        tensors |= {f"moments/{name}": value for name, value in self._step.standardization.moments.items()}
         tensors |= {f"best/{name}": value for name, value in self.best.items()}
         self._board.flush()
         write_atomically(self._folder.checkpoint, Checkpoint(progress, tensors).to_bytes())

@@ -14,7 +14,7 @@ from model.files import write_atomically
 from training.console import say
 from training.engine.checkpoint import Checkpoint
 
-FORMAT = 3
+FORMAT = 4
 
 
 class RunFolder:
@@ -58,7 +58,7 @@ class RunFolder:
                 for path in present:
                     shutil.move(path, kept)
                 say(f"Starting afresh: {self.path} holds a run, but {reason}. Its results are kept in {kept}.")
-        write_atomically(self.config, json.dumps({"format": FORMAT, **settings}, indent=1).encode())
+        self._describe(settings)
         return b""
 
     def settings(self) -> dict[str, Any]:
@@ -77,19 +77,25 @@ class RunFolder:
             raise UserError("that run has finished")
         if not (earlier := self.settings()):
             raise UserError(f"its {self.config.name} cannot be read")
-        if changed := differences(earlier, settings):
+        is_migrating = settings.get("migrated") and not earlier.get("migrated")
+        compared = {"start": settings["start"]} if is_migrating else settings
+        if changed := differences(earlier, compared):
             raise UserError("the data has changed" if "data" in changed else f"settings differ: {', '.join(changed)}")
         if not self.checkpoint.exists():
             raise UserError("it stopped before its first checkpoint")
         content = self.checkpoint.read_bytes()
         checkpoint = Checkpoint.from_bytes(content)
-        if settings.get("steps") == earlier.get("steps"):
-            return content
-        checkpoint.progress.reopen()
+        if settings["steps"] != earlier["steps"]:
+            checkpoint.progress.reopen()
+        if is_migrating and settings["data"] != earlier["data"]:  # its best score was taken on other labels
+            checkpoint.progress.best_score = -1
         content = checkpoint.to_bytes()
         write_atomically(self.checkpoint, content)
-        write_atomically(self.config, json.dumps(earlier | {"steps": settings["steps"]}, indent=1).encode())
+        self._describe(settings)
         return content
+
+    def _describe(self, settings: dict[str, Any]) -> None:
+        write_atomically(self.config, json.dumps({"format": FORMAT, **settings}, indent=1).encode())
 
 
 def differences(earlier: dict[str, Any], now: dict[str, Any]) -> list[str]:

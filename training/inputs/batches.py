@@ -20,7 +20,7 @@ _MOST_REPEATS = 3
 
 
 class Batching(Protocol):
-    """The part of a regime that decides what is shown."""
+    """The part of a recipe that decides what is shown."""
 
     @property
     def batch_size(self) -> int: ...
@@ -36,28 +36,32 @@ class Batching(Protocol):
     def mosaics(self) -> float: ...
     @property
     def rare(self) -> float: ...
+    @property
+    def only_classes(self) -> tuple[int, ...]: ...
 
 
 class BatchOrder:
     """A batch holds examples of one padded shape, or canvases. Each epoch shows every example, and rare ones again."""
 
-    def __init__(self, examples: Sequence[Example], regime: Batching, seed: int, classes: int) -> None:
+    def __init__(self, examples: Sequence[Example], recipe: Batching, seed: int, classes: int) -> None:
         if not examples:
             raise UserError("The training split is empty: there is nothing to train on.")
-        self.examples, self._regime, self._seed, self.classes = examples, regime, seed, classes
+        self.examples, self._recipe, self._seed, self.classes = examples, recipe, seed, classes
+        self.batch_size = recipe.batch_size
+        self.unlabelled = np.isin(range(1, classes + 1), recipe.only_classes, invert=True) & bool(recipe.only_classes)
         labels = [example.targets()[1] for example in examples]
         present = [np.unique(own[own > 0]) - 1 for own in labels]
         shares = np.bincount(np.concatenate(present), minlength=classes).clip(1) / len(examples)
-        repeats = np.sqrt(regime.rare / shares).round().clip(1, _MOST_REPEATS)  # Gupta et al. 2019
+        repeats = np.sqrt(recipe.rare / shares).round().clip(1, _MOST_REPEATS)  # Gupta et al. 2019
         self._by_shape: dict[Shape, list[int]] = defaultdict(list)
         for index, (example, own) in enumerate(zip(examples, present, strict=True)):
-            self._by_shape[regime.canvas or example.view.shape] += [index] * int(repeats[own].max(initial=1))
+            self._by_shape[recipe.canvas or example.view.shape] += [index] * int(repeats[own].max(initial=1))
         self.most_boxes, self._mosaics = max(1, *map(len, labels)), None
-        if regime.canvas:
+        if recipe.canvas:
             self.most_boxes += min(self.most_boxes + 4, 16)
             boxes = np.bincount(np.concatenate(labels).clip(0), minlength=classes + 1)[1:]
-            self._mosaics = Mosaics(regime.canvas, regime.mosaics, self.most_boxes, boxes.clip(1) ** -0.5)
-        self.steps_per_epoch = sum(math.ceil(len(group) / regime.batch_size) for group in self._by_shape.values())
+            self._mosaics = Mosaics(recipe.canvas, recipe.mosaics, self.most_boxes, boxes.clip(1) ** -0.5)
+        self.steps_per_epoch = sum(math.ceil(len(group) / recipe.batch_size) for group in self._by_shape.values())
         self._epoch = functools.lru_cache(maxsize=2)(self._shuffle)
         self._step = functools.lru_cache(maxsize=4 * _PARTNERS)(self._examples)
 
@@ -65,13 +69,13 @@ class BatchOrder:
         return self._step(step)
 
     def shape(self, step: int) -> Shape:
-        return self._regime.canvas or self[step][0].view.shape
+        return self._recipe.canvas or self[step][0].view.shape
 
     def canvases(self, step: int) -> list[Canvas]:
         """One for each of the step's examples."""
         if self._mosaics is None:
             return [Canvas.of(example, self.classes) for example in self[step]]
-        recent = range(max(0, step - math.ceil(_PARTNERS / self._regime.batch_size)), step + 1)
+        recent = range(max(0, step - math.ceil(_PARTNERS / self._recipe.batch_size)), step + 1)
         others, random = [each for n in recent for each in self[n]], np.random.default_rng([self._seed, step, 0, 1])
         return [self._mosaics.compose(example, others, random) for example in self[step]]
 
@@ -81,16 +85,16 @@ class BatchOrder:
 
     def first_showings(self, steps: int) -> list[Example]:
         """What a frozen trunk sees in `steps` steps, by image. Nothing is new once each view has had its epoch."""
-        first_steps = range(min(steps, self._regime.views * self.steps_per_epoch))
+        first_steps = range(min(steps, self._recipe.views * self.steps_per_epoch))
         shown = {(e.sample.name, e.view, e.flip): e for step in first_steps for e in self[step]}
         return sorted(shown.values(), key=lambda example: example.sample.name)
 
     def _vary(self, index: int, epoch: int, step: int) -> Example:
         # Taking turns shows all views equally often, even in a short run.
-        turn = (epoch + index + self._seed) % self._regime.views
+        turn = (epoch + index + self._seed) % self._recipe.views
         example = self.examples[index]
-        example = replace(example, flip=example.flip != (self._regime.flip and turn % 2 == 1))
-        if self._regime.trunk_from:
+        example = replace(example, flip=example.flip != (self._recipe.flip and turn % 2 == 1))
+        if self._recipe.trunk_from:
             return example.jittered(np.random.default_rng([self._seed, step, index]))
         if turn < 2:
             return example
@@ -100,7 +104,7 @@ class BatchOrder:
         )
 
     def _shuffle(self, epoch: int) -> list[np.ndarray]:
-        random, size = np.random.default_rng([self._seed, epoch]), self._regime.batch_size
+        random, size = np.random.default_rng([self._seed, epoch]), self._recipe.batch_size
         batches = [
             batch
             for group in self._by_shape.values()

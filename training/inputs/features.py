@@ -1,139 +1,85 @@
-"""A frozen trunk's maps, computed once and kept on disk."""
+"""The backbone's maps of what a run shows: computed when they are needed, or read from the cache."""
 
-import functools
-import hashlib
-import io
-import shutil
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import groupby
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import ClassVar
 
 import numpy as np
-import zstandard
+import tensorflow as tf
 
-from model import runtime
-from model.config import DetectorConfig, Shape
-from model.files import write_atomically
-from model.imaging import rendering, views
-from model.imaging.images import DecodedImage
-from model.network import dinov2
+from model.config import InputSpec
+from model.imaging import rendering
+from model.network.backbone import Backbone
+from model.network.maps import Maps
+from model.ops.shapes import dims, take
+from training.inputs.cache import FeatureCache
 from training.inputs.examples import Example, open_picture
-
-_SPARE_BYTES = 2 << 30  # left free for checkpoints and the export
-_COMPRESSED = 0.6  # of a byte for each value; most are zero
-_VIEWS_IN_MEMORY = 32  # a mosaic shows views of the last few steps again
+from training.inputs.mosaics import CELL, MOST_PIECES, Canvas
 
 
-class CodedMap(NamedTuple):
-    """A map in 8 bits: `codes * affine[0] + affine[1]`."""
+@dataclass(frozen=True)
+class ComputedFeatures:
+    backbone: Backbone
+    root: Path
+    spec: InputSpec
+    is_cached: ClassVar = False
 
-    codes: np.ndarray  # uint8 [H, W, C]
-    affine: np.ndarray  # float32 [2, C]
+    def of_view(self, example: Example, names: Collection[str] | None = None) -> dict[str, np.ndarray]:
+        """Those maps [H, W, C], or all."""
+        maps = self.backbone(tf.constant(self._pixels(example)[None]), tf.constant([example.view.size]))
+        return {name: maps[name][0].numpy() for name in names or maps}
 
-    @classmethod
-    def of(cls, values: np.ndarray) -> "CodedMap":
-        cells = values.reshape(-1, values.shape[-1])
-        low = cells.min(0)
-        step = (cells.max(0) - low).clip(1e-12) / 255
-        codes = cells * (1 / step)
-        codes += 0.5 - low / step
-        return cls(codes.astype(np.uint8).reshape(values.shape), np.stack([step, low]))
+    def load(self, canvas: Canvas) -> list[np.ndarray]:
+        """A step's input: the pixels."""
+        return [paste(canvas, [self._pixels(piece.example) for piece in canvas.pieces], 1)]
 
-    def values(self) -> np.ndarray:
-        return np.asarray(self.codes * self.affine[0] + self.affine[1])
-
-
-class Extractor(Protocol):
-    def __call__(self, pixels: np.ndarray, sizes: Sequence[Shape], exact: bool) -> list[np.ndarray]:
-        """The maps of a batch. Unless `exact`, they may come from a trunk in int8."""
+    def _pixels(self, example: Example) -> np.ndarray:
+        return rendering.render(open_picture(self.root, example.sample, self.spec), example.view, example.flip)
 
 
-class FeatureCache:
-    """Keyed by the trunk's weights and the image's content, so it is never stale and runs can share it."""
+@dataclass(frozen=True)
+class CachedFeatures:
+    cache: FeatureCache
+    is_cached: ClassVar = True
 
-    def __init__(
-        self, folder: Path, data: Path, config: DetectorConfig, state: Mapping[str, np.ndarray], extract: Extractor
-    ) -> None:
-        self._data, self._config, self._extract = data, config, extract
-        self._root = folder
-        trunk = _digest(state, "trunk.")
-        self._levels = [f"{trunk}/{{}}-{stride}" for stride in config.trunk_strides]
-        self._levels += [f"{trunk}/{{}}-{_digest(state, 'encoder.')[:8]}"] if config.encoder else []
-        if config.dinov2:
-            self._levels += [f"{trunk}/{{}}-{_digest(state, 'dinov2.', repr(config.dinov2))[:8]}"]
-        self._read = functools.lru_cache(_VIEWS_IN_MEMORY * len(self._levels))(_read)
-        self.folder = folder / trunk
+    def of_view(self, example: Example, names: Collection[str] | None = None) -> dict[str, np.ndarray]:
+        return {name: coded.values() for name, coded in self.cache.get(example, names).items()}
 
-    def missing(self, examples: Sequence[Example]) -> list[Example]:
-        return [example for example in examples if not all(path.exists() for path in self._paths(example))]
-
-    def bytes_for(self, examples: Sequence[Example], channels: Sequence[int]) -> int:
-        per_pixel = sum(_COMPRESSED * c / s**2 for c, s in zip(channels, self._config.trunk_strides, strict=True))
-        per_pixel += len(self._config.dinov2.layers) * dinov2.WIDTH / dinov2.STRIDE**2 if self._config.dinov2 else 0
-        return round(per_pixel * sum(example.view.shape[0] * example.view.shape[1] for example in examples))
-
-    def room(self) -> int:
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            write_atomically(self.folder / "writable", b"", durable=False)
-        except OSError:
-            return 0
-        return max(shutil.disk_usage(self.folder).free - _SPARE_BYTES, 0)
-
-    def fill(self, examples: Sequence[Example], advance: Callable[[], None]) -> None:
-        def of_one_image(group: list[Example]) -> list[Example]:
-            picture = None
-            for example in group:
-                if self.missing([example]):  # another worker may have got there first
-                    picture = picture or open_picture(self._data, example.sample, self._config.input)
-                    self._compute(example, picture)
-            return group
-
-        groups = [list(group) for _, group in groupby(examples, lambda example: example.sample.digest)]
-        pool = ThreadPoolExecutor(runtime.usable_cores())
-        try:
-            for group in pool.map(of_one_image, groups):
-                for _ in group:
-                    advance()
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-    def get(self, example: Example, levels: slice = slice(None)) -> list[CodedMap]:
-        """One for each of the config's `map_strides`."""
-        try:
-            return [self._read(path) for path in self._paths(example)[levels]]
-        except (OSError, ValueError, EOFError, zstandard.ZstdError):  # cleaned away, or cut short by a power failure
-            return self._compute(example, open_picture(self._data, example.sample, self._config.input))[levels]
-
-    def _compute(self, example: Example, picture: DecodedImage) -> list[CodedMap]:
-        pixels = rendering.render(picture, example.view, example.flip)
-        maps = [CodedMap.of(level[0]) for level in self._extract(pixels[None], [example.view.size], example.exact)]
-        for path, level in zip(self._paths(example), maps, strict=True):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            content = io.BytesIO()
-            for part in level:
-                np.save(content, part)
-            write_atomically(path, zstandard.compress(content.getvalue(), 1), durable=False)
-        return maps
-
-    def _paths(self, example: Example) -> list[Path]:
-        sample, view = example.sample, example.view
-        scale = views.decoding_scale(self._config.input, sample.width, sample.height)
-        crop = [float(c) for c in view.crop]
-        identity = f"{sample.digest} {crop} {view.size} {view.shape} {example.flip} {scale} {example.exact}"
-        key = hashlib.sha256(f"{identity} {self._config.input.contrast}".encode()).hexdigest()
-        return [self._root / f"{level.format(f'{key[:2]}/{key[2:32]}')}.zst" for level in self._levels]
+    def load(self, canvas: Canvas) -> list[np.ndarray]:
+        """A step's input: what `decode` takes."""
+        numbers = np.zeros([side // CELL for side in canvas.shape], np.int32)
+        for number, piece in enumerate(canvas.pieces):
+            numbers[piece.target.cells(CELL)] = number
+        fields, views = [numbers], [self.cache.get(piece.example) for piece in canvas.pieces]
+        for name, spec in self.cache.specs.items():
+            affines = np.stack([views[min(n, len(views) - 1)][name].affine for n in range(MOST_PIECES)])
+            fields += [paste(canvas, [view[name].codes for view in views], spec.stride), affines]
+        return fields
 
 
-def _read(path: Path) -> CodedMap:
-    content = io.BytesIO(zstandard.decompress(path.read_bytes()))
-    return CodedMap(np.load(content), np.load(content))
+Features = ComputedFeatures | CachedFeatures
 
 
-def _digest(state: Mapping[str, np.ndarray], prefix: str, settings: str = "") -> str:
-    digest = hashlib.sha256(f"features 2{settings}".encode())
-    for name in sorted(name for name in state if name.startswith(prefix)):
-        digest.update(np.ascontiguousarray(state[name]).data)
-    return digest.hexdigest()[:16]
+def decode(names: Sequence[str], pieces: tf.Tensor, *parts: tf.Tensor) -> Maps:
+    """Cached maps in float32. `pieces` [B, h, w] tells which view each cell of the coarsest grid comes from.
+
+    `parts` are each map's codes [B, H, W, C] and its views' affines [B, P, 2, C] in turn.
+    """
+    batch, rows, columns = dims(pieces)
+    maps = {}
+    for name, codes, affines in zip(names, parts[::2], parts[1::2], strict=True):
+        _, height, width, channels = dims(codes)
+        step, low = (
+            tf.reshape(take(affines[:, :, n], pieces), [batch * rows, 1, columns, 1, channels]) for n in (0, 1)
+        )
+        blocks = tf.reshape(codes, [batch * rows, height // rows, columns, width // columns, channels])
+        maps[name] = tf.reshape(tf.cast(blocks, tf.float32) * step + low, dims(codes))
+    return maps
+
+
+def paste(canvas: Canvas, arrays: Sequence[np.ndarray], stride: int) -> np.ndarray:
+    pasted = np.zeros((canvas.shape[0] // stride, canvas.shape[1] // stride, arrays[0].shape[2]), np.uint8)
+    for piece, array in zip(canvas.pieces, arrays, strict=True):
+        pasted[piece.target.cells(stride)] = array[piece.source.cells(stride)]
+    return pasted

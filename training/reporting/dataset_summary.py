@@ -9,7 +9,7 @@ from model.imaging import views
 from training.console import say, show_table
 from training.datasets import formats
 from training.datasets.records import Dataset, Problem, count_boxes
-from training.planning import sizing
+from training.inputs import sizing
 
 _SHOWN_OF_A_KIND = 5
 

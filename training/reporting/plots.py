@@ -12,14 +12,18 @@ from matplotlib.figure import Figure
 
 from model.errors import printable
 from training.evaluation.scores import Scores
-from training.reporting.metrics_file import LOSSES
+from training.reporting.metrics_file import losses
 
 matplotlib.rcParams["text.parse_math"] = False  # a "$" in a class name is text
 
 _MOST_CURVES, _NAMED_OF_MANY = 20, 10
-_LOSS_NAMES = "finding objects", "proposed boxes", "naming classes", "final boxes"
+_LOSS_NAMES = {
+    "rpn_objectness": "finding objects",
+    "rpn_box": "proposed boxes",
+    "head_class": "naming classes",
+    "head_box": "final boxes",
+}
 _CURVES = {
-    "Losses": dict(zip(LOSSES, _LOSS_NAMES, strict=True)),
     "Validation": {"map50": "mAP@0.5", "map": "mAP@[.5:.95]"},
     "Learning rate": {"learning_rate": "learning rate"},
 }
@@ -50,7 +54,7 @@ def png(figure: Figure) -> bytes:
 def curves(rows: Sequence[dict[str, float]]) -> dict[str, Figure]:
     """A chart for each title, so that a narrow screen can stack them."""
     charts = {}
-    for title, names in _CURVES.items():
+    for title, names in ({"Losses": {name: _LOSS_NAMES.get(name, name) for name in losses(rows)}} | _CURVES).items():
         if not any(name in row for row in rows for name in names):
             continue
         figure = Figure((4, 3))

@@ -11,9 +11,9 @@ from model.imaging.detections import Detections
 from training.evaluation.scores import Scores
 from training.evaluation.validation import Validator
 from training.inputs.examples import open_picture
-from training.reporting.metrics_file import LOSSES
+from training.reporting.metrics_file import losses
 
-_TAGS = {"loss": "loss/total", "map50": "val/map50", "map": "val/map"} | {name: f"loss/{name}" for name in LOSSES}
+_TAGS = {"loss": "loss/total", "map50": "val/map50", "map": "val/map"}
 _SAMPLES = 4
 
 
@@ -27,9 +27,10 @@ class Board:
             tf.raw_ops.ImportEvent(writer=self._writer._resource, event=restart.SerializeToString())
 
     def scalars(self, step: int, values: Mapping[str, float]) -> None:
+        tags = _TAGS | {name: f"loss/{name}" for name in losses([values])}
         with self._writer.as_default(step):
             for name, value in values.items():
-                tf.summary.scalar(_TAGS.get(name, f"train/{name}"), value)
+                tf.summary.scalar(tags.get(name, f"train/{name}"), value)
 
     def evaluation(self, step: int, scores: Scores, results: Sequence[Detections], validator: Validator) -> None:
         classes, spec = list(scores.classes), validator.detector.config.input
@@ -50,7 +51,7 @@ class Board:
                 for name, value in trained.items():
                     tf.summary.histogram(f"weights/{name}", value)
             if "filters" in self._extras:
-                kernels = {w.name: w.numpy() for w in detector.trunk.weights[:1]} | dict(trained)
+                kernels = {w.name: w.numpy() for w in detector.backbone.trunk.weights[:1]} | dict(trained)
                 for name, kernel in kernels.items():
                     if kernel.ndim == 4 and kernel.shape[0] > 1:
                         tf.summary.image(f"filters/{name}", _sheet(kernel[:, :, :3].transpose(3, 0, 1, 2)))
@@ -58,11 +59,11 @@ class Board:
                 sample, spec = validator.samples[0], detector.config.input
                 view = views.plan(spec, sample.width, sample.height)[0]
                 pixels = rendering.render(open_picture(validator.dataset.root, sample, spec), view)[None]
-                features = detector.extract(tf.constant(pixels), tf.constant([view.size]))
-                for part, maps in (("trunk", features), ("neck", detector.neck(features))):
-                    for index, level in enumerate(maps):
-                        tf.summary.histogram(f"activations/{part}{index}", level)
-                        tf.summary.image(f"activation_maps/{part}{index}", _sheet(level.numpy().transpose(3, 1, 2, 0)))
+                maps = detector.backbone(tf.constant(pixels), tf.constant([view.size]))
+                maps |= {f"neck{index}": level for index, level in enumerate(detector.heads.neck(maps).levels)}
+                for name, level in maps.items():
+                    tf.summary.histogram(f"activations/{name}", level)
+                    tf.summary.image(f"activation_maps/{name}", _sheet(level.numpy().transpose(3, 1, 2, 0)))
 
     def flush(self) -> None:
         self._writer.flush()

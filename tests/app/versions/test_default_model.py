@@ -11,7 +11,8 @@ import safetensors.numpy
 from model import bundled, pretrained
 from model.errors import UserError
 from model.files import sha256
-from model.presets import DETR_TRUNK, DINOV2
+from model.network.dinov2 import WEIGHTS as DINOV2
+from model.presets import DETR_TRUNK
 from tests.support.hub import fetched
 from tests.support.service import Service
 from tests.support.waiting import ROOT

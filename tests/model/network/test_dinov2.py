@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from model import presets, pretrained
-from model.config import Dinov2Config
-from model.network.dinov2 import WIDTH, Dinov2
+from model.config import DetectorConfig, Dinov2Config
+from model.network.dinov2 import WEIGHTS, WIDTH, Dinov2
 from tests.support.hub import fetched
 
 # From `Dinov2Model` of transformers 5.27.1, with its last norm applied to the hidden states 6 and 12:
@@ -16,14 +15,12 @@ REFERENCE = {
 
 
 def test_the_tokens_equal_the_references():
-    network = Dinov2(Dinov2Config(layers=(6, 12)))
-    state = pretrained.dinov2_state(fetched(presets.DINOV2), {w.name: tuple(w.shape) for w in network.weights})
-    for weight in network.weights:
-        weight.assign(state.pop(weight.name))
+    fetched(WEIGHTS)
+    network = Dinov2(DetectorConfig(dinov2=Dinov2Config(layers=(6, 12))))
+    network.load(network.pretrained())
     y, x = np.mgrid[:70, :98]
     pixels = np.stack([np.sin(x / 5 + y / 9), np.cos(x / 3 - y / 7), np.sin(x * y / 200)], -1).astype(np.float32)
     tokens = network.tokens(np.stack([pixels, -pixels]), rows=5, columns=7).numpy()[0].reshape(5, 7, 2, WIDTH)
-    assert state == {}
     for place, expected in REFERENCE.items():
         np.testing.assert_allclose(tokens[place][:, [0, 100, 383]], expected, atol=2e-3)
 

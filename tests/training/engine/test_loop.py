@@ -1,13 +1,12 @@
 from types import SimpleNamespace
 from unittest.mock import MagicMock, Mock
 
-import numpy as np
 import pytest
 
 from training.engine import loop, time_budget
 from training.engine.checkpoint import OUT_OF_TIME, Progress
+from training.engine.recipe import Recipe
 from training.engine.step import StepResult
-from training.planning.regime import Regime
 
 
 def record(steps, cadence, budget=None, gpu_shapes=None):
@@ -23,11 +22,11 @@ def record(steps, cadence, budget=None, gpu_shapes=None):
         assert number == len(rates)
         rates.extend(their_rates)
         calls.append(len(batches))
-        return [StepResult(np.ones(4), 1.0)] * len(batches)
+        return [StepResult({"any": 1.0}, 1.0)] * len(batches)
 
     calls, order = [], MagicMock(shape=lambda step: gpu_shapes[step])
     order.__getitem__.return_value = [Mock()]
-    plan, step = SimpleNamespace(steps=steps, regime=Regime(), order=order), Mock(several=several)
+    plan, step = SimpleNamespace(steps=steps, recipe=Recipe(), order=order), Mock(several=several)
     recorder = Mock(evaluate=evaluate, save=lambda progress: saved.append(progress.step))
     cluster = Mock(anyone=lambda *flags: flags, chiefs_number=lambda value: value, on_gpu=bool(gpu_shapes))
     loop.train(plan, step, Mock(), progress, cadence, budget, cluster, recorder)

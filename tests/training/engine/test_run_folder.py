@@ -30,7 +30,7 @@ def test_the_same_settings_resume_even_with_one_that_a_later_release_added(folde
         ({"steps": 4}, None, "settings differ: steps"),
         ({}, lambda folder: folder.finish("published"), "has finished"),
         ({}, lambda folder: folder.checkpoint.write_bytes(CHECKPOINT[:-4]), "damaged"),
-        ({}, lambda f: f.checkpoint.write_bytes(CHECKPOINT.replace(b'format":"3', b'format":"4')), "newer release"),
+        ({}, lambda f: f.checkpoint.write_bytes(CHECKPOINT.replace(b'format":"4', b'format":"5')), "newer release"),
     ],
 )
 def test_otherwise_it_starts_afresh_says_why_and_keeps_the_results(folder, capsys, changes, act, reason):

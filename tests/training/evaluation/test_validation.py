@@ -18,5 +18,7 @@ def test_the_detector_runs_one_image_at_a_time(tmp_path):
 
     dataset = load(runs.patches(tmp_path / "data", val=4))
     detector = SimpleNamespace(call=call, config=tiny.CONFIG, load=lambda *_, **__: None)
-    Validator(detector, dataset.classes, dataset, dataset.splits["val"], None).predict({})
+    Validator(detector, {}, dataset.classes, dataset, dataset.splits["val"], SimpleNamespace(is_cached=False)).predict(
+        {}
+    )
     assert overlap.callers == [1] * len(dataset.splits["val"]) != []

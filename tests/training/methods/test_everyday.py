@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+
+from training.methods.transfer import everyday
+from training.methods.transfer.everyday import Everyday
+
+SPREAD = np.geomspace(5, 0.5, 40)
+
+
+def things(count, seed, offset=0.0):
+    return np.random.default_rng(seed).normal(size=(count, 40)) * SPREAD + offset
+
+
+def passing(offset, photos=30, exempt=()):
+    """The shares that pass of a class's unseen boxes, and of everyday ones."""
+    boxes = things(60, 1, offset), np.zeros(60, int), np.arange(60) % photos
+    kernel, bias = everyday.fit(Everyday.of(things(4000, 0)), *boxes, 1, exempt).values()
+    return [np.mean(vectors @ kernel + bias > 0) for vectors in (things(500, 2, offset), things(2000, 3))]
+
+
+def test_everyday_things_are_held_back_and_the_class_is_not():
+    own, others = passing(offset=2.5)
+    assert own > 0.99
+    assert others < 0.001
+
+
+def test_a_class_that_looks_like_everyday_things_is_not_hidden():
+    assert passing(offset=0.05)[0] > 0.98
+
+
+@pytest.mark.parametrize("reason", [{"photos": 2}, {"exempt": [0]}])
+def test_a_class_with_too_few_photos_or_a_known_name_always_passes(reason):
+    assert passing(offset=2.5, **reason) == [1, 1]
+
+
+def test_the_statistics_survive_their_file(tmp_path):
+    Everyday.of(things(4000, 0)).save(tmp_path / "everyday")
+    direction = Everyday.read(tmp_path / "everyday").towards(things(1, 5, 3.0))[0]
+    assert np.std(things(4000, 6) @ direction) == pytest.approx(1, abs=0.25)

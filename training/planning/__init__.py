@@ -1,1 +1,0 @@
-"""From the data and the flags to a config and a schedule."""
