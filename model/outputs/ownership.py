@@ -13,7 +13,7 @@ from model.outputs import guard
 from model.outputs.own_files import RECORD, OwnFile, recorded_in
 
 
-class Claim(NamedTuple):
+class OutputFolder(NamedTuple):
     folder: Path
     entries: Sequence[str]  # the files and folders that the run makes in it
     inputs: Sequence[str]

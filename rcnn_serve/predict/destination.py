@@ -13,7 +13,7 @@ from model.files import write_atomically
 from model.imaging.inputs import Input
 from model.outputs import own_files, unreviewed
 from model.outputs.own_files import FileState
-from model.outputs.ownership import Claim
+from model.outputs.ownership import OutputFolder
 from rcnn_serve.predict.growing_file import GrowingFile
 from rcnn_serve.video.frame import Frame
 
@@ -34,14 +34,14 @@ class Destination:
         self._taken = {"classes", "labels"}  # as .txt files, YOLO readers take these for the list of classes
         self._numbered = "", 0, ""  # the latest page or frame, which each writer asks for
         self._recent: list[Path] = []
-        self._claim = Claim(folder, entries, files, overwrite)
-        self._claim.check()
+        self._output = OutputFolder(folder, entries, files, overwrite)
+        self._output.check()
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[None]:
         """The folder is this run's alone until the block ends."""
         with contextlib.ExitStack() as self._open:
-            self._record = self._open.enter_context(self._claim.owned())
+            self._record = self._open.enter_context(self._output.owned())
             self._labels = self._open.enter_context(unreviewed.marking(self.folder))
             self._record.write(b"\n")  # a full disk may have cut the last line
             yield

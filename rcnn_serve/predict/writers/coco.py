@@ -5,7 +5,7 @@ import json
 from rcnn_serve.predict.destination import Destination
 from rcnn_serve.predict.growing_file import TwoListFile
 from rcnn_serve.predict.writers.base import Run
-from rcnn_serve.predict.writers.dataset import DatasetWriter, Labelled, json_items
+from rcnn_serve.predict.writers.dataset import DatasetWriter, SavedImage, json_items
 
 
 class CocoWriter(DatasetWriter):
@@ -22,7 +22,7 @@ class CocoWriter(DatasetWriter):
         )
         self._boxes = 0
 
-    def write_labels(self, image: Labelled) -> None:
+    def write_labels(self, image: SavedImage) -> None:
         entry = {"id": self.count + 1, "file_name": image.file.name, "width": image.width, "height": image.height}
         annotations = []
         for number, box in enumerate(image.boxes, self._boxes + 1):

@@ -21,7 +21,7 @@ from rcnn_serve.predict.writers.base import Run, Writer
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
 
-class Labelled(NamedTuple):
+class SavedImage(NamedTuple):
     file: Path  # the saved image
     width: int
     height: int
@@ -42,7 +42,7 @@ class DatasetWriter(Writer):
         return "images"
 
     @abstractmethod
-    def write_labels(self, image: Labelled) -> None: ...
+    def write_labels(self, image: SavedImage) -> None: ...
 
     def write(self, source: Input, prediction: Prediction) -> None:
         boxes = [LabelledBox(d["label"], d["score"], **d["box"]) for d in prediction.to_dict()["detections"]]
@@ -50,7 +50,7 @@ class DatasetWriter(Writer):
         with naming(source):
             suffix, content = _as_file(source)
         file = self.out.save(f"{self.image_folder()}/{self.out.image_stem(source)}{suffix}", content)
-        self.write_labels(Labelled(file, prediction.width, prediction.height, boxes))
+        self.write_labels(SavedImage(file, prediction.width, prediction.height, boxes))
         self.count += 1
 
 

@@ -7,7 +7,7 @@ from app.api.label_studio_regions import as_prediction
 from model.imaging.drawing import class_colour
 from rcnn_serve.predict.destination import Destination
 from rcnn_serve.predict.writers.base import Run
-from rcnn_serve.predict.writers.dataset import DatasetWriter, Labelled, json_items, without_controls
+from rcnn_serve.predict.writers.dataset import DatasetWriter, SavedImage, json_items, without_controls
 
 
 class LabelStudioWriter(DatasetWriter):
@@ -24,7 +24,7 @@ class LabelStudioWriter(DatasetWriter):
         self.out.save("labeling-config.xml", tostring(view, "utf-8"))
         self._tasks = self.out.grow("tasks.json", b"[", b"]\n", labels=True)
 
-    def write_labels(self, image: Labelled) -> None:
+    def write_labels(self, image: SavedImage) -> None:
         boxes = [box._replace(label=without_controls(box.label)) for box in image.boxes]
         task = {
             "data": {"image": f"/data/local-files/?d=images/{quote(image.file.name)}"},

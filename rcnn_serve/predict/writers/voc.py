@@ -4,7 +4,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from rcnn_serve.predict.destination import Destination
 from rcnn_serve.predict.writers.base import Run
-from rcnn_serve.predict.writers.dataset import DatasetWriter, Labelled, without_controls
+from rcnn_serve.predict.writers.dataset import DatasetWriter, SavedImage, without_controls
 
 
 class VocWriter(DatasetWriter):
@@ -20,7 +20,7 @@ class VocWriter(DatasetWriter):
     def image_folder(self) -> str:
         return "JPEGImages"
 
-    def write_labels(self, image: Labelled) -> None:
+    def write_labels(self, image: SavedImage) -> None:
         root = _fill(Element("annotation"), folder=self.image_folder(), filename=image.file.name)
         # Many tools count from 0 in such files. This is how the challenge's own, which count from 1, are known.
         _fill(SubElement(root, "source"), annotation="PASCAL VOC")

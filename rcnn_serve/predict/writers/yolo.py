@@ -4,7 +4,7 @@ import json
 
 from rcnn_serve.predict.destination import Destination
 from rcnn_serve.predict.writers.base import Run
-from rcnn_serve.predict.writers.dataset import DatasetWriter, Labelled, without_controls
+from rcnn_serve.predict.writers.dataset import DatasetWriter, SavedImage, without_controls
 
 _VALIDATION_EVERY = 7  # Ultralytics refuses a dataset without `val`
 
@@ -23,7 +23,7 @@ class YoloWriter(DatasetWriter):
     def image_folder(self) -> str:
         return "images/val" if self.count % _VALIDATION_EVERY == 1 else "images/train"
 
-    def write_labels(self, image: Labelled) -> None:
+    def write_labels(self, image: SavedImage) -> None:
         lines = []
         for label, _, xmin, ymin, xmax, ymax in image.boxes:  # no score: both tools take exactly five values
             x, y = (xmin + xmax) / 2 / image.width, (ymin + ymax) / 2 / image.height
