@@ -1,9 +1,10 @@
 """`rcnn_serve.evaluate` and `python -m training.evaluate`: score a stored version on labelled photos."""
 
 import argparse
+import contextlib
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack, get_args
 
@@ -22,6 +23,15 @@ if TYPE_CHECKING:
 _REPORT = "report.html"
 
 
+@contextlib.contextmanager
+def _as_user_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UserError(str(error)) from error
+
+
+@_as_user_errors()
 def evaluate(
     data: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
     model: str | Path | None = None,

@@ -119,6 +119,7 @@ def test_from_python_twice_with_a_table_and_a_display(spotter, tmp_path):
         ({}, r"knows none of the data's classes \(cat, dog\). It knows red.*--rename"),
         ({"data": "missing"}, "missing does not exist"),
         ({"model": "missing"}, "no folder missing"),
+        ({"data": "x" * 5000}, "too long|does not exist"),
         ({"threshold": 2}, "from 0 to 1"),
         ({"backend": "torch"}, "backend must be one of"),
         ({"splt": "val"}, "no such keyword"),

@@ -72,10 +72,7 @@ def data_keywords(arguments: argparse.Namespace) -> DataKeywords:
     return cast(DataKeywords, given | {"rename": rename})
 
 
-def dataset_from(arguments: argparse.Namespace, only_looking: bool = False) -> "Dataset":
-    """A model's own boxes are refused, unless the command is `only_looking`."""
-    # Not before the command has checked for the [train] extra.
-    from training.datasets.holdout import with_validation
-    from training.datasets.load import load, load_reviewed
+def dataset_from(arguments: argparse.Namespace) -> "Dataset":
+    from training.datasets.load import load_reviewed  # not before the command has checked for the [train] extra
 
-    return with_validation((load if only_looking else load_reviewed)(arguments.data, **data_keywords(arguments)))
+    return load_reviewed(arguments.data, **data_keywords(arguments))

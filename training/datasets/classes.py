@@ -14,7 +14,6 @@ from training.datasets.folder import Folder
 from training.datasets.records import Dataset, DatasetError, Findings, Kind, Problem
 
 _NO_CLASS = re.compile(r"_*(don'?tcare|ignored?(regions?)?)_*")  # KITTI's, LabelMe's and VisDrone's ignored regions
-_NO_CLASS_AS_RELEASED = {"kitti": "dontcare", "labelme": "__ignore__"}
 
 
 def settle(read: Dataset, half_read: Collection[str], folder: Folder, findings: Findings) -> Dataset:
@@ -28,9 +27,6 @@ def settle(read: Dataset, half_read: Collection[str], folder: Folder, findings: 
         if name and name not in dataset.classes and not _NO_CLASS.fullmatch(labels.key(name)):
             findings.add("empty-class", ".", None, f"the class {name} has no boxes, and is dropped.")
             dataset.empty_classes = [*dataset.empty_classes, name]
-    released = {name: name for name in read.classes if name.lower() != _NO_CLASS_AS_RELEASED.get(read.format)}
-    is_same = names == released and not half_read
-    dataset.as_read = replace(dataset) if is_same else _renamed(read, released, findings.classes)
     return dataset
 
 

@@ -56,7 +56,7 @@ def moved_to_validation(dataset: Dataset, names: Collection[str]) -> Dataset:
         "val": dataset.splits.get("val", []) + [sample for sample in train if sample.name in names],
     }
     splits = {name: splits[name] for name in SPLITS if name in splits}
-    return dataclasses.replace(dataset, splits=splits, held_out=frozenset(names), carved="val" not in dataset.splits)
+    return dataclasses.replace(dataset, splits=splits, held_out=frozenset(names))
 
 
 def hold_out(

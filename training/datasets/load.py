@@ -22,7 +22,7 @@ from training.datasets.records import Choices, Dataset, DatasetError, Findings, 
 from training.datasets.records import count_boxes as count_boxes
 from training.datasets.renaming import rare_classes as rare_classes
 from training.datasets.sources import open_folder
-from training.datasets.split_names import SplitNames, split_as_released, split_named_in
+from training.datasets.split_names import split_named_in
 from training.datasets.text import UNDECODED
 
 Data = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -96,9 +96,6 @@ def _read(root: Path, label_format: str | None, choices: Choices, inspected: Ins
         *ours.left_out(left_out),
         *ours.marks(dataset),
     ]
-    if any(split != split_as_released(name) for name, split in folder.splits.asked.items()):
-        folder.splits = SplitNames((), as_released=True)
-        dataset.as_read = assemble(folder, dataset.format, Findings(), inspected).as_read
     if "val" not in dataset.splits:
         dataset.unvalidated = frozenset(sample.name for sample in dataset.splits.get("train", []))
         dataset.unsplit = frozenset() if "test" in dataset.splits else dataset.unvalidated

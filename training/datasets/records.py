@@ -167,7 +167,6 @@ class Dataset:
     classes: list[str]
     splits: dict[str, list[Sample]]  # only those that have images
     problems: list[Problem]
-    carved: bool = False  # "val" was taken from "train"
     sources: list[Path] = field(default_factory=list)  # what the user named: folders, zips or label files
     label_files: set[str] = field(default_factory=set)  # those that the boxes of one source come from
     unvalidated: frozenset[str] = frozenset()  # the training images of the sources that state no `val`
@@ -176,7 +175,6 @@ class Dataset:
     empty_classes: list[str] = field(default_factory=list)  # declared, but without a box
     region_classes: frozenset[str] = frozenset()  # those that the ignored regions of no class are counted with
     renamed: dict[str, str | None] = field(default_factory=dict)  # by the user, to None if it was dropped
-    as_read: "Dataset | None" = None  # by the rules of run formats 1 and 2; `splits.as_released` starts from it
 
     @property
     def samples(self) -> list[Sample]:

@@ -32,12 +32,6 @@ def split_named_in(*names: str) -> str | None:
     return next((_SPLIT_WORDS[word] for name in names for word in _words(name) if word in _SPLIT_WORDS), None)
 
 
-def split_as_released(name: str) -> str | None:
-    """Runs of formats 1 and 2 took any mention of a split, if it was a word by itself."""
-    words = re.findall("[a-z]+", name.lower())
-    return next((_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS and word != "eval"), None)
-
-
 def _subject(name: str) -> tuple[str, ...]:
     return tuple(word for word in _words(name) if word not in _SPLIT_WORDS)
 
@@ -45,9 +39,8 @@ def _subject(name: str) -> tuple[str, ...]:
 class SplitNames:
     """A name that says more than its split counts only beside its like, as `pets_test` does beside `pets_train`."""
 
-    def __init__(self, names: Iterable[str], as_released: bool = False) -> None:
+    def __init__(self, names: Iterable[str]) -> None:
         """`names` are all the folders' and label files'."""
-        self._rule = split_as_released if as_released else self._split
         self._splits: dict[tuple[str, ...], set[str | None]] = defaultdict(set)
         self.asked: dict[str, str | None] = {}  # the answers so far
         for name in filter(split_named_in, names):
@@ -55,7 +48,7 @@ class SplitNames:
 
     def named(self, name: str) -> str | None:
         if name not in self.asked:
-            self.asked[name] = self._rule(name)
+            self.asked[name] = self._split(name)
         return self.asked[name]
 
     def _split(self, name: str) -> str | None:

@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 
-from training.datasets import holdout
 from training.datasets.copies import Copies
 from training.datasets.records import SPLITS, Dataset, Problem
 
@@ -30,17 +29,3 @@ def settle(dataset: Dataset) -> Dataset:
     if "val" not in dataset.splits:
         dataset.unvalidated = frozenset(sample.name for sample in splits.get("train", []))
     return dataset
-
-
-def as_released(dataset: Dataset, run_format: int = 1) -> Dataset:
-    """With the split that a run folder of format 1 or 2 was begun on. In format 1, each file went its own way."""
-    read = dataset.as_read or dataset
-    dataset = dataclasses.replace(dataset, classes=read.classes, splits=read.splits, carved=False, as_read=read)
-    if "val" in dataset.splits:
-        return dataset
-    samples = dataset.splits.get("train", [])
-    digests = [sample.digest for sample in samples] if run_format == 1 else holdout.leaders(samples)
-    held = {
-        s.name for s, digest in zip(samples, digests, strict=True) if holdout.lot(digest) < holdout.VALIDATION_SHARE
-    }
-    return holdout.moved_to_validation(dataset, held)

@@ -10,9 +10,8 @@ import numpy as np
 from model.config import InputSpec
 from model.files import write_atomically
 from model.imaging import drawing
-from model.imaging.detections import Detections
 from training.console import say, score_text
-from training.datasets.records import Dataset, Kind, Sample
+from training.datasets.records import Dataset, Kind
 from training.evaluation.mistakes import Verdict
 from training.evaluation.scores import Scores, Table
 from training.inputs.examples import open_picture
@@ -41,13 +40,7 @@ class Report:
     """`scores` is None for a run without validation. An evaluation has no `run`, but `notes` on what it scored."""
 
     def __init__(
-        self,
-        dataset: Dataset,
-        samples: Sequence[Sample] = (),
-        results: Sequence[Detections] = (),
-        scores: Scores | None = None,
-        run: Course | None = None,
-        notes: Sequence[str] = (),
+        self, dataset: Dataset, scores: Scores | None, run: Course | None = None, notes: Sequence[str] = ()
     ) -> None:
         curves = plots.curves(metrics_file.read(run.metrics)) if run else {}
         sizes = sorted(run.input_sizes) if run else []
