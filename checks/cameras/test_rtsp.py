@@ -11,8 +11,13 @@ import av
 import pytest
 
 from rcnn_serve import Predictor, UserError
-from rcnn_serve.video import cameras
+from rcnn_serve.video import addresses, connecting
+from rcnn_serve.video.camera_group import CameraGroup
 from tests.support.waiting import ROOT, wait_for
+
+
+def opened(address, note=print):
+    return CameraGroup({addresses.name(address): address}, 1, None, pytest.fail, note)
 
 
 def crossed(line):
@@ -64,14 +69,14 @@ def test_a_slow_reader_is_never_a_second_behind_the_camera(server, spotter):
 
 def test_a_wrong_password_or_path_says_so(server):
     with pytest.raises(UserError, match=f"^rtsp://127.0.0.1:{server.port}/door refuses the user name or the password"):
-        cameras.Camera(server.address.replace("s3cr", "wrong"), 1, print)
+        opened(server.address.replace("s3cr", "wrong"))
     with pytest.raises(UserError, match="has no stream at that path"):
-        cameras.Camera(f"{server.address}s", 1, print)
+        opened(f"{server.address}s")
 
 
 def test_a_stalled_server_times_out_and_is_picked_up_again(server, monkeypatch):
-    monkeypatch.setattr(cameras, "TIMEOUT_SECONDS", 2)
-    camera = cameras.Camera(server.address, 1, (notes := []).append)
+    monkeypatch.setattr(connecting, "TIMEOUT_SECONDS", 2)
+    camera = opened(server.address, (notes := []).append)
     server.process.send_signal(signal.SIGSTOP)
     wait_for(lambda: any("has sent no video" in note for note in notes), seconds=30)
     server.process.send_signal(signal.SIGCONT)
@@ -82,8 +87,20 @@ def test_a_stalled_server_times_out_and_is_picked_up_again(server, monkeypatch):
 def test_tls_needs_a_certificate_that_is_trusted(server, monkeypatch):
     address = f"rtsps://viewer:{server.password}@localhost:{server.tls_port}/door"
     with pytest.raises(UserError, match="certificate"):
-        cameras.Camera(address, 1, print)
+        opened(address)
     monkeypatch.setenv("SSL_CERT_FILE", str(server.certificate))
-    camera = cameras.Camera(address, 1, print)
+    camera = opened(address)
     camera.close()
-    assert camera.size == (128, 96)
+    assert camera.cameras[0].size == (128, 96)
+
+
+def test_several_cameras_each_count_by_their_own_line(server, spotter, tmp_path):
+    tables = (
+        f'[cameras.{name}]\nsource = "{server.address}"\nlines.door = [{x}, 0, {x}, 96]\n'
+        for name, x in (("a", 64), ("b", 124))
+    )
+    (tmp_path / "site.toml").write_text("".join(tables))
+    flags = ["--cameras", tmp_path / "site.toml", "--model", spotter, "--frames", "100"]
+    printed = subprocess.check_output([sys.executable, "-m", "rcnn_serve.predict", *flags], cwd=ROOT, timeout=120)
+    last = {line["name"]: line for line in map(json.loads, printed.splitlines())}
+    assert (crossed(last["a"]) >= 3, crossed(last["b"])) == (True, 0)

@@ -5,8 +5,9 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn, get_args
 
@@ -31,8 +32,11 @@ from rcnn_serve.predict.writers.base import PrintingError, PrintingWriter, Run, 
 from rcnn_serve.predict.writers.crops import CropsWriter
 from rcnn_serve.predict.writers.crossings import CrossingsWriter
 from rcnn_serve.predict.writers.drawn import DrawnWriter
-from rcnn_serve.video import addresses
-from rcnn_serve.video.regions import Regions, from_flags
+from rcnn_serve.predict.writers.visits import VisitsWriter
+from rcnn_serve.video import addresses, site
+from rcnn_serve.video.frame import Moment
+from rcnn_serve.video.regions import Regions
+from rcnn_serve.video.tracked import TrackedPrediction
 
 
 class _Parser(argparse.ArgumentParser):
@@ -45,10 +49,18 @@ def parse(words: Sequence[str] | None = None) -> argparse.Namespace:
     add = parser.add_argument
     add(
         "sources",
-        nargs="+",
+        nargs="*",
         metavar="SOURCE",
         help="an image, a video, a folder, a pattern such as '**/*.jpg', a stream's address, or a camera's number",
     )
+    add(
+        "--camera",
+        action="append",
+        default=[],
+        metavar="NAME=ADDRESS",
+        help="a camera with a name; repeat it for several",
+    )
+    add("--cameras", type=Path, metavar="FILE.toml", help="several cameras, each with its own lines and zones")
     add("--model", metavar="STORE|VERSION_DIR", help="or `default` (default: ./model-store, or else the default model)")
     add("--name", help="one of the store's named models")
     add(
@@ -68,16 +80,29 @@ def parse(words: Sequence[str] | None = None) -> argparse.Namespace:
     )
     add("--tile", action=argparse.BooleanOptionalAction, help="also search large images in tiles (default: as trained)")
     add("--every", type=int, default=1, metavar="N", help="use every Nth frame of a video (default: 1)")
+    add("--frames", type=int, metavar="N", help="stop each video or camera after N; with 1, --draw shows a grid")
+    add("--join", action="store_true", help="read the videos as the parts of one recording")
+    add(
+        "--skip-still",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="reuse the boxes for a frame that has not changed (default: on)",
+    )
     add("--track", action="store_true", help="give each object a number that stays with it")
     add(
         "--line",
         action="append",
         default=[],
-        metavar="NAME=X1,Y1,X2,Y2",
+        metavar="[CAMERA/]NAME=X1,Y1,X2,Y2",
         help="count crossings; on a line drawn downwards, `in` is to the right",
     )
-    add("--zone", action="append", default=[], metavar="NAME=X,Y,X,Y,X,Y...", help="count what is inside")
-    add("--fps", type=float, metavar="X", help=f"the rate of images that are tracked (default: {sources.DEFAULT_FPS})")
+    add("--zone", action="append", default=[], metavar="[CAMERA/]NAME=X,Y,X,Y,X,Y...", help="count what is inside")
+    add(
+        "--fps",
+        type=float,
+        metavar="X",
+        help=f"the rate of a video without times, and of tracked images (default for those: {sources.DEFAULT_FPS})",
+    )
     add("--format", choices=WRITERS, default="json", help="json and csv are printed; the rest need --out")
     add("--out", type=Path, metavar="DIR", help="where to write; nothing in it is replaced")
     add("--overwrite", action="store_true", help="replace what earlier runs wrote in DIR, unless it has been changed")
@@ -88,14 +113,16 @@ def parse(words: Sequence[str] | None = None) -> argparse.Namespace:
     add("--precision", choices=get_args(PrecisionChoice), default="auto", help="default: auto")
     add("--device", choices=get_args(DeviceChoice), default="auto", help="default: auto")
     arguments = parser.parse_intermixed_args(words)
-    if arguments.every < 1:
-        parser.error("--every must be 1 or more")
+    if not (arguments.sources or arguments.camera or arguments.cameras):
+        parser.error("name a SOURCE, or pass --camera or --cameras")
+    for flag, count in {"--every": arguments.every, "--frames": arguments.frames}.items():
+        if count is not None and count < 1:
+            parser.error(f"{flag} must be 1 or more")
     writes_files = not issubclass(WRITERS[arguments.format], PrintingWriter)
     needs_out = {"--draw": arguments.draw, "--crops": arguments.crops, f"--format {arguments.format}": writes_files}
     for flag, is_given in needs_out.items():
         if is_given and not arguments.out:
             parser.error(f"{flag} needs --out DIR")
-    arguments.track = bool(arguments.track or arguments.line or arguments.zone)
     return arguments
 
 
@@ -104,29 +131,43 @@ def predict(arguments: argparse.Namespace) -> int:
     wanted = checked_filter(parse_threshold(arguments.threshold), arguments.max_detections, arguments.labels)
     if arguments.image_size is not None:
         sizes.checked_size(arguments.image_size)
-    regions = Regions.of(from_flags("--line", arguments.line), from_flags("--zone", arguments.zone))
+    cameras, regions = site.from_command(
+        arguments.sources, arguments.camera, arguments.cameras, arguments.line, arguments.zone
+    )
+    is_one_drawn = arguments.draw and arguments.frames == 1
+    arguments.track = bool(arguments.track or regions or any(each.regions for each in cameras.values()) or is_one_drawn)
     if arguments.track:
         extras.require("track", "Tracking")
-    pace = sources.Pace.of(arguments.every, arguments.fps, arguments.track, in_sequence=arguments.track)
+    choices = {"join": arguments.join, "skips_stills": arguments.skip_still, "frames": arguments.frames}
+    pace = sources.Pace.of(
+        arguments.every, arguments.fps, arguments.track, bool(arguments.track or arguments.frames), **choices
+    )
     tally = Tally(arguments.quiet)
-    with closing(sources.named(arguments.sources, pace, tally.skip, say)) as source:
-        if source.is_empty:
+    feed = (
+        sources.of_cameras(cameras, pace, tally.skip, say)
+        if cameras
+        else sources.named(arguments.sources, pace, tally.skip, say)
+    )
+    with closing(feed):
+        if feed.is_empty:
             raise UserError("There is no image or video to read.")
-        source.check(regions)
-        return _run(arguments, source, wanted, regions, tally)
+        feed.check(regions)
+        return _run(arguments, feed, wanted, regions, tally)
 
 
-def _run(arguments: argparse.Namespace, source: sources.Source, wanted: Filter, regions: Regions, tally: Tally) -> int:
+def _run(arguments: argparse.Namespace, feed: sources.Feed, wanted: Filter, regions: Regions, tally: Tally) -> int:
+    every_regions = regions, *feed.regions.values()
     # Pictures first: they can be taken back if the labels fail, and a line cannot.
     chosen: dict[type[Writer], object] = {
         CropsWriter: arguments.crops,
         DrawnWriter: arguments.draw,
-        CrossingsWriter: regions.lines and arguments.out,
+        CrossingsWriter: arguments.out and any(each.lines for each in every_regions),
+        VisitsWriter: arguments.out and any(each.zones for each in every_regions),
         WRITERS[arguments.format]: True,
     }
     kinds = [kind for kind, is_wanted in chosen.items() if is_wanted]
     entries = [entry for kind in reversed(kinds) for entry in kind.entries]
-    out = Destination(arguments.out, source.files, entries, arguments.overwrite) if arguments.out else None
+    out = Destination(arguments.out, feed.files, entries, arguments.overwrite) if arguments.out else None
     folder, stored = locate(arguments.model, arguments.name)
     manifest = sizes.resized(stored, arguments.image_size, arguments.tile)
     wanted.check(manifest)
@@ -137,27 +178,41 @@ def _run(arguments: argparse.Namespace, source: sources.Source, wanted: Filter, 
     run = Run(
         manifest.classes,
         arguments.track,
-        source.is_live,
+        feed.is_live,
         prints=not (out and arguments.quiet),
         wanted=wanted.classes(manifest),
     )
-    found = results(loaded, manifest, source, wanted, regions if arguments.track else None)
+    found = results(loaded, manifest, feed, wanted, regions if arguments.track else None)
+    if arguments.draw and arguments.track:
+        found = _with_grids(found)
     try:
         with ExitStack() as stack:
             stack.enter_context(out.opened() if out else nullcontext())
             writers = [stack.enter_context(closing(kind(out, run))) for kind in kinds]
-            _write_all(stack.enter_context(closing(tally.progress(found, source))), writers, out, tally)
+            _write_all(stack.enter_context(closing(tally.progress(found, feed))), writers, out, tally)
     except OSError as error:
         if out is None or isinstance(error, BrokenPipeError):
             raise
         kept = f" What is there is valid, and ends after image {tally.images:,}." if tally.images else ""
         raise UserError(f"{out.folder} cannot be written: {error.strerror}.{kept}") from error
     except (KeyboardInterrupt, SystemExit, UserError):
-        if source.is_live or regions:  # that is how a camera's run ends
-            tally.show(began, source.dropped)
+        if feed.is_live or regions:  # that is how a camera's run ends
+            tally.show(began, feed.dropped())
         raise
-    tally.show(began, source.dropped)
+    tally.show(began, feed.dropped())
     return 1 if tally.skipped else 0
+
+
+def _with_grids(
+    found: Iterable[tuple[Input, Prediction | ImageError]],
+) -> Iterator[tuple[Input, Prediction | ImageError]]:
+    """A sequence of one frame is drawn as a picture with a grid of coordinates, for placing lines and zones."""
+    for each, result in found:
+        if isinstance(each, Moment) and each.number == 0 and each.is_last and isinstance(result, TrackedPrediction):
+            still = Moment(each.name, each.content, each.sequence, 0, each.time, page=each.page, is_last=True)
+            yield still, replace(result, _has_grid=True)
+        else:
+            yield each, result
 
 
 def _write_all(
@@ -178,7 +233,7 @@ def _write_all(
                 for writer in writers:
                     writer.write(source, result)
         except (ImageError, MemoryError) as error:  # writers read the image again, at its full size
-            tally.skip(f"{source.title} {error if isinstance(error, ImageError) else NO_MEMORY}")
+            tally.skip(str(error) if isinstance(error, ImageError) else f"{source.title} {NO_MEMORY}")
         else:
             tally.add(source, result)
 

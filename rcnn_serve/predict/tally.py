@@ -3,7 +3,7 @@
 import sys
 import time
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from tqdm import tqdm
@@ -11,7 +11,7 @@ from tqdm import tqdm
 from model.errors import printable
 from model.imaging.inputs import Input
 from model.inference.prediction import Prediction
-from rcnn_serve.predict.sources import Source
+from rcnn_serve.predict.sources import Feed
 from rcnn_serve.video.frame import Moment
 
 _Item = TypeVar("_Item")
@@ -29,6 +29,7 @@ class Tally:
         self.images = 0
         self._quiet = quiet
         self._boxes: Counter[str] = Counter()
+        self._frames: Counter[str] = Counter()  # by video or camera
         self._lines: dict[str, dict[str, dict[str, dict[str, int]]]] = {}  # each video's latest
         self._zones: dict[tuple[str, str], Counter[str]] = {}  # the most at once, by video and zone
 
@@ -40,12 +41,12 @@ class Tally:
         self.skipped += 1
         say(f"Skipped: {reason}")
 
-    def progress(self, items: Iterable[_Item], source: Source) -> Generator[_Item]:
+    def progress(self, items: Iterable[_Item], feed: Feed) -> Generator[_Item]:
         """A bar on a terminal, and a plain line now and then elsewhere."""
         if self._quiet:
             yield from items
             return
-        total = source.length()
+        total = feed.length()
         if sys.stderr.isatty():
             with tqdm(items, total=total, unit=" images", leave=False) as bar:
                 yield from bar
@@ -58,27 +59,28 @@ class Tally:
                 of = left = ""
                 if total and done <= total:
                     of, left = f" of {total:,}", f", {tqdm.format_interval((total - done) / rate)} left"
-                dropped = f", {source.dropped:,} dropped" if source.dropped else ""
+                dropped = f", {lost:,} dropped" if (lost := sum(feed.dropped().values())) else ""
                 say(f"Progress: {done:,}{of} images, {rate:.1f} a second{left}{dropped}")
 
     def add(self, source: Input, prediction: Prediction) -> None:
         self.images += 1
         self._boxes.update(prediction.labels)
         if isinstance(source, Moment):
+            self._frames[source.sequence] += 1
             self._lines[source.sequence] = prediction.lines
             for zone, counts in prediction.zones.items():
                 self._zones[source.sequence, zone] = self._zones.get((source.sequence, zone), Counter()) | Counter(
                     counts
                 )
 
-    def show(self, began: float, dropped: int) -> None:
+    def show(self, began: float, dropped: Mapping[str, int]) -> None:
         skipped = f" {_counted(self.skipped, 'file')} skipped." if self.skipped else ""
         found = f"{_counted(self._boxes.total(), 'detection')} in {_counted(self.images, 'image')}"
         self.remark(f"{found}, in {time.monotonic() - began:.1f} s.{skipped}")
         for label, count in self._boxes.most_common():
             self.remark(f"{count:>9,}  {label}")
-        if dropped:
-            say(f"Dropped {_counted(dropped, 'frame')} of {dropped + self.images:,} to keep up with the camera.")
+        for camera, lost in dropped.items():
+            say(f"Dropped {_counted(lost, 'frame')} of {lost + self._frames[camera]:,} to keep up with {camera}.")
         _table(("source", "line", "class", "in", "out"), list(self._line_rows()))
         rows = [(*key, *item) for key, most in self._zones.items() for item in most.most_common() or [("-", 0)]]
         _table(("source", "zone", "class", "most at once"), rows)

@@ -1,228 +1,220 @@
-"""Frames from a camera or a stream. A thread keeps reading, so that a slow model meets new frames and not a backlog."""
+"""Frames from cameras. A thread keeps reading each, so that a slow model meets new frames and not a backlog."""
 
-import contextlib
+import itertools
 import math
-import os
-import ssl
-import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
-from datetime import UTC, datetime
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from typing import Any
 
 import av
-from av.container import InputContainer
-from PIL import Image
 
-from model.errors import UserError
 from model.imaging.search import Note
-from rcnn_serve.video import addresses, files
-from rcnn_serve.video.decoding import Decoder, has, open_container
-from rcnn_serve.video.frame import Frame, VideoError
+from rcnn_serve.video import addresses, connecting, files
+from rcnn_serve.video.decoding import Decoded, VideoDecoder
+from rcnn_serve.video.frame import Frame, VideoError, with_last_marked
+from rcnn_serve.video.timing import Gaps
 
-TIMEOUT_SECONDS = 10.0
 FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 15.0
 _UNDECODED_SECONDS = 60.0  # a camera may send a key frame only every half minute
 _FRESH_SECONDS = 0.2  # networks deliver in bursts, so the newest frame is not the only one worth keeping
-_MOST_WAITING = 8
-_MOST_BACKLOG_SECONDS = 0.5  # of decoding alone
+_MOST_WAITING = 6
 _MOST_DRIFT_SECONDS = 1.0  # between the stream's clock and ours
-_PROTOCOLS = "http,https,httpproxy,tcp,tls"
-# No playlist is among them.
-_FORMATS = "rtsp,mpjpeg,mjpeg,jpeg_pipe,mpegts,mpeg,flv,live_flv,matroska,mov,asf,avi,ogg,h264,hevc"
-_REFUSALS = av.HTTPUnauthorizedError, av.HTTPForbiddenError
+_LEAST_GAP_SECONDS = 0.5  # a live stream's times jitter
 
 
-class _Arrival(NamedTuple):
-    decoder: Decoder
-    frame: av.VideoFrame
-    number: int
-    time: float  # on the monotonic clock, at the stream's own pace
-    arrived: float  # on the monotonic clock
-    clock: float
+class _Backlog:
+    """Leaves packets undecoded, up to a key frame, if decoding cannot keep up or a flood would starve the others."""
+
+    _MOST_SECONDS = 0.5  # of decoding alone
+    _FLOOD_RATE, _BURST_SECONDS = 60.0, 3.0  # frames a second, or twice the stated rate, and how long more may come
+
+    def __init__(self, rate: float) -> None:
+        self._step, self._cost = 1 / rate, 1 / min(max(self._FLOOD_RATE, 2 * rate), 4 * self._FLOOD_RATE)
+        self._behind = self._flooded = 0.0  # seconds
+        self._then = self._ended = time.monotonic()
+        self._is_skipping = False
+
+    def skips(self, packet: "av.Packet[Any]", is_wanted: bool) -> bool:
+        """`is_wanted` is whether the reader is keeping up."""
+        now = time.monotonic()
+        self._flooded, self._then = max(0, self._flooded - (now - self._then)), now
+        is_flood = self._flooded > self._BURST_SECONDS
+        self._is_skipping |= self._behind > self._MOST_SECONDS or (is_flood and not is_wanted)
+        if packet.is_keyframe and (is_wanted or not is_flood):  # decoding can only start again at one
+            self._behind, self._is_skipping = 0 if self._is_skipping else self._behind, False
+        return self._is_skipping
+
+    def decoded(self) -> None:
+        relief, self._ended = max(self._step, self._then - self._ended), time.monotonic()  # a rate may be misstated
+        self._behind = max(0, self._behind - relief) + self._ended - self._then
+        self._flooded = min(self._flooded + self._cost, self._BURST_SECONDS + self._cost)
 
 
 class Camera:
-    """It is ready, with a first frame, once it is made. An address may also lead to a recording, which ends."""
+    """One camera, stream or recording, and the thread that reads it. Use it only while holding `changed`.
 
-    size: tuple[int, int]
-    length: int | None = None  # of a recording, in frames
-    _first: Frame
-    _frames: Iterator[Frame]
+    A live one drops the frames that nobody takes in time, and reconnects. A recording waits for its reader, and ends.
+    """
 
-    def __init__(self, source: str, every: int, note: Note) -> None:
-        self.name = addresses.name(source)
+    def __init__(
+        self, name: str, source: str, every: int, fps: float | None, note: Note, changed: threading.Condition
+    ) -> None:
+        self.name, self.is_live = name, addresses.is_camera(source)
+        self.size: tuple[int, int] | None = None  # of its first frame
+        self.length: int | None = None  # of a recording, in frames
+        self.problem: str | None = None  # the latest, as a sentence
+        self.has_ended = False  # then `problem` says why, unless a recording has come to its end
         self.dropped = 0
-        self._source = source if source.isdigit() else addresses.url(source)
-        self._every, self._note = every, note
-        self._waiting: deque[_Arrival] = deque(maxlen=_MOST_WAITING)
-        self._changed, self._closed = threading.Condition(), threading.Event()
-        self._failure: str | None = None
-        self._recording: InputContainer | None = None
+        self._source = addresses.url(source) if self.is_live and not source.isdigit() else source
+        self._every, self._fps, self._note, self._changed = every, fps, note, changed
+        self._waiting: deque[tuple[float, Frame]] = deque(maxlen=_MOST_WAITING)  # with when each arrived
+        self._closed, self._keeps_trying = threading.Event(), False
         self._received, self._time = 0, -math.inf
-        threading.Thread(target=self._run, name="camera", daemon=True).start()
-        try:
-            self._wait()
-            if self._recording is not None:
-                with self._named():
-                    self.length = files.stated_frames(self._recording)
-                    self._frames = files.frames_of(self._recording, self.name, every, note)
-                    self._first = next(self._frames)
-                assert isinstance(self._first.content, Image.Image)
-                self.size = self._first.content.size
-            else:
-                self.size = self._picture(self._waiting[-1]).size
-        except BaseException:
-            self.close()
-            raise
+        self._origin: tuple[int, float] | None = None  # the number and the time of the first frame that was taken
+        self._taken = 0  # the number of the latest
+        self._gaps: Gaps | None = None
+        self._marks: list[tuple[int | None, int]] = []
 
-    @property
-    def is_live(self) -> bool:
-        return self._recording is None
+    def start(self, keeps_trying: bool) -> None:
+        """`keeps_trying` is whether a failure before the first frame may pass too."""
+        self._keeps_trying = keeps_trying
+        threading.Thread(target=self._run, name="camera", daemon=True).start()
 
     def close(self) -> None:
         self._closed.set()
-        if self._recording is not None:
-            self._recording.close()
+        self._waiting.clear()
+        self._changed.notify_all()
 
-    def __iter__(self) -> Iterator[Frame]:
+    @property
+    def has_frame(self) -> bool:
+        return bool(self._waiting)
+
+    def take(self) -> Frame:
+        self._drop_stale()
+        _, frame = self._waiting.popleft()
         if not self.is_live:
-            yield self._first
-            with self._named():
-                yield from self._frames
-            return
-        first = last = each = self._take()
-        while True:
-            self.dropped += max(0, (each.number - last.number) // self._every - 1)
-            number, seconds, rate = each.number - first.number, each.time - first.time, each.decoder.rate / self._every
-            clock = datetime.fromtimestamp(each.clock, UTC).astimezone()
-            yield Frame(self.name, self._picture(each), self.name, number, round(seconds, 6), rate, clock)
-            last, each = each, self._take()
+            self._changed.notify_all()
+            return frame
+        if self._origin is None:
+            self._origin, self._taken = (frame.number, frame.time), frame.number
+        self.dropped += max(0, (frame.number - self._taken) // self._every - 1)
+        self._taken = frame.number
+        return replace(frame, number=frame.number - self._origin[0], time=round(frame.time - self._origin[1], 6))
 
-    def _picture(self, each: _Arrival) -> Image.Image:
-        with self._named():
-            return each.decoder.picture(each.frame)
+    def _drop_stale(self) -> None:
+        while self.is_live and len(self._waiting) > 1 and self._waiting[0][0] < time.monotonic() - _FRESH_SECONDS:
+            self._waiting.popleft()
 
-    @contextlib.contextmanager
-    def _named(self) -> Iterator[None]:
-        try:
-            yield
-        except (av.FFmpegError, VideoError) as error:
-            raise UserError(f"{self.name} {_explained(error)}") from None  # PyAV's error holds the password
-
-    def _wait(self) -> None:
+    def _offer(self, frame: Frame) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: self._waiting or self._failure or self._recording is not None)
-            if self._failure:
-                raise UserError(f"{self.name} {self._failure}")
-
-    def _take(self) -> _Arrival:
-        with self._changed:
-            self._wait()
-            while len(self._waiting) > 1 and self._waiting[0].arrived < time.monotonic() - _FRESH_SECONDS:
-                self._waiting.popleft()
-            return self._waiting.popleft()
+            self._changed.wait_for(lambda: self.is_live or len(self._waiting) < _MOST_WAITING or self._closed.is_set())
+            if not self._closed.is_set():
+                self.size = self.size or frame.size
+                self._waiting.append((time.monotonic(), frame))
+                self._drop_stale()
+                self._changed.notify_all()
 
     def _run(self) -> None:
         pause = FIRST_PAUSE_SECONDS
         while not self._closed.is_set():
-            before, is_final = self._received, False
+            before = self._received
             try:
-                container = _connect(self._source)
-                if not self._received and _is_recording(container):
-                    with self._changed:
-                        self._recording = container
-                        self._changed.notify_all()
-                    return
-                with container:
-                    self._receive(container)
-                reason = "has ended."
+                is_final = self._read()
+                reason = None if is_final else "has ended."
             except Exception as error:  # whatever it is, the reader must not be left waiting
-                reason, is_final = _explained(error), isinstance(error, _REFUSALS)  # cameras lock out who keeps trying
-            if is_final or not self._received:
-                with self._changed:
-                    self._failure = reason
-                    self._changed.notify_all()
+                reason = connecting.explained(error, self._source)
+                is_final = not self.is_live or isinstance(error, connecting.REFUSALS)  # cameras lock out who insists
+            with self._changed:
+                self.problem = reason and f"{self.name} {reason}"
+                self.has_ended = is_final or not (self._received or self._keeps_trying)
+                self._changed.notify_all()
+            if self.has_ended or self._closed.is_set():
                 return
             pause = FIRST_PAUSE_SECONDS if self._received > before else min(2 * pause, _LONGEST_PAUSE_SECONDS)
-            if not self._closed.is_set():
-                self._note(f"{self.name} {reason} Trying again in {pause:g} s.")
+            self._note(f"{self.problem} Trying again in {pause:g} s.")
             self._closed.wait(pause)
 
-    def _receive(self, container: InputContainer) -> None:
-        decoder = Decoder(container)
+    def _read(self) -> bool:
+        """One connection. Returns whether that was all there is."""
+        if not self.is_live:
+            self.length = files.length(self._source)
+            with closing(files.frames(self._source, self._every, self._note, self._fps)) as frames:
+                return self._play(frames)
+        began = time.monotonic()
+        with connecting.connect(self._source) as container:
+            decoder = VideoDecoder(container, self._fps)
+            rest = connecting.packets(decoder)
+            opening = connecting.opening(self._source, decoder, rest, began)
+            if opening.repeats(self._marks):
+                self._note(f"{self.name} starts again as it did before, so it is a recording, and has been read.")
+                return True
+            packets, self._marks = itertools.chain(_drained(opening.packets), rest), opening.marks
+            if opening.is_recording and not self._received:
+                self.is_live, self.length = False, files.stated_frames(decoder)
+                return self._play(
+                    files.Recording(self.name, self._every, self._note).frames(self.name, decoder, packets)
+                )
+            self._receive(decoder, packets)
+        return False
+
+    def _play(self, frames: Iterable[Frame]) -> bool:
+        for frame in with_last_marked(frames):
+            self._offer(replace(frame, name=self.name, sequence=self.name))
+            if self._closed.is_set():
+                break
+        return True
+
+    def _receive(self, decoder: VideoDecoder, packets: Iterable["av.Packet[Any]"]) -> None:
         decoder.stream.codec_context.thread_type = "SLICE"  # with a thread for each frame, each would hold one back
-        # Motion JPEG has no times, and FFmpeg gives it 25 frames a second.
-        is_timed = container.format.name != "mpjpeg" and not has(container, av.format.Flags.no_timestamps)
-        heard = decoded = now = time.monotonic()
-        offset, backlog, is_first = math.inf, 0.0, True
-        for packet in container.demux():
-            began = time.monotonic()
+        offset, rate = math.inf, decoder.rate / self._every
+        for decoded in self._decoded(decoder, packets):
+            now, clock = time.monotonic(), datetime.now(UTC).astimezone()
+            if self.problem:
+                self.problem = None
+                self._note(f"{self.name} is back.")
+            stamp = decoded.stamp if decoder.has_times else None
+            if stamp is not None and abs(stamp + offset - now) > _MOST_DRIFT_SECONDS:
+                offset = now - stamp
+            self._time = max(self._time + 1e-3, now if stamp is None else stamp + offset)
+            self._gaps = self._gaps or Gaps(decoded.duration, _LEAST_GAP_SECONDS)
+            if (last := self._gaps.before(self._time)) is not None:
+                seconds = self._time - last
+                self._note(
+                    f"{self.name} has no frames for {seconds:.1f} s from {clock - timedelta(seconds=seconds):%F %T}."
+                )
+            if self._received % self._every == 0:
+                self._offer(Frame(self.name, decoded.picture, self.name, self._received, self._time, rate, clock))
+            self._received += 1
+
+    def _decoded(self, decoder: VideoDecoder, packets: Iterable["av.Packet[Any]"]) -> Iterator[Decoded]:
+        backlog = _Backlog(float(decoder.rate))
+        heard = decoded = time.monotonic()
+        for packet in packets:
             if self._closed.is_set():
                 return
-            if packet.stream_index != decoder.stream.index or not packet.size:
-                if began - heard > TIMEOUT_SECONDS:  # its sound goes on
+            if packet.stream_index != decoder.stream.index:
+                if time.monotonic() - heard > connecting.TIMEOUT_SECONDS:  # its sound goes on
                     raise TimeoutError
                 continue
-            if (heard := began) - decoded > _UNDECODED_SECONDS:
+            if (heard := time.monotonic()) - decoded > _UNDECODED_SECONDS:
                 raise VideoError("sends video that cannot be decoded.")
-            if backlog > _MOST_BACKLOG_SECONDS:
-                if not packet.is_keyframe:  # decoding can only start again at one
-                    self._received += 1
-                    continue
-                backlog = 0
-            relief = max(float(1 / decoder.rate), began - now)  # a stream may misstate its rate
-            frames, now = decoder.decode(packet), time.monotonic()
-            backlog, decoded = max(0, backlog - relief) + now - began, now if frames else decoded
-            for frame in frames:
-                if is_first and self._received:
-                    self._note(f"{self.name} is back.")
-                stamp = decoder.stamp(frame) if is_timed else None
-                if stamp is not None and abs(stamp + offset - now) > _MOST_DRIFT_SECONDS:
-                    offset = now - stamp
-                self._time, is_first = max(self._time + 1e-3, now if stamp is None else stamp + offset), False
-                if self._received % self._every == 0:
-                    with self._changed:
-                        self._waiting.append(_Arrival(decoder, frame, self._received, self._time, now, time.time()))
-                        self._changed.notify_all()
-                self._received += 1
+            if backlog.skips(packet, is_wanted=not self._waiting):
+                self._received, self._gaps = self._received + 1, None  # dropped, which is no gap in the stream
+                continue
+            frames = decoder.decode(packet)
+            backlog.decoded()
+            decoded = heard if frames else decoded
+            yield from frames
+        yield from decoder.decode(None)
 
 
-def _connect(source: str) -> InputContainer:
-    if source.isdigit() and sys.platform == "darwin":  # the default rate there is 29.97, which few cameras offer
-        return open_container(source, {"framerate": "30"}, format="avfoundation", timeout=TIMEOUT_SECONDS)
-    if source.isdigit():
-        return open_container(f"/dev/video{source}", {}, format="v4l2", timeout=TIMEOUT_SECONDS)
-    options = {"protocol_whitelist": _PROTOCOLS, "format_whitelist": _FORMATS, "analyzeduration": "1000000"}
-    if source.startswith("rtsp"):
-        options["rtsp_transport"] = "tcp"  # UDP loses packets, and does not pass firewalls
-    if source.startswith(("rtsps", "https")):
-        options["tls_verify"] = "1"
-        if authorities := os.environ.get("SSL_CERT_FILE") or ssl.get_default_verify_paths().cafile:
-            options["ca_file"] = authorities
-    return open_container(source, options, timeout=TIMEOUT_SECONDS)
-
-
-def _is_recording(container: InputContainer) -> bool:
-    name = container.format.name
-    return bool(container.duration) if name == "rtsp" else name != "mpjpeg" and (container.size or 0) > 0
-
-
-def _explained(error: Exception) -> str:
-    """Without the error's own text, which holds the address."""
-    if isinstance(error, VideoError):
-        return str(error)
-    if isinstance(error, _REFUSALS):
-        return "refuses the user name or the password."
-    if isinstance(error, av.HTTPNotFoundError):
-        return "has no stream at that path."
-    if isinstance(error, av.ExitError | TimeoutError):
-        return f"has sent no video for {TIMEOUT_SECONDS:g} seconds."
-    if isinstance(error, FileNotFoundError):
-        return "is not connected."
-    if isinstance(error, av.InvalidDataError | av.ArgumentError):
-        return "sends no video stream that can be read. Web pages and playlists are not followed."
-    reason = getattr(error, "strerror", None) or type(error).__name__
-    return f"cannot be reached: {reason}. Check the host and the port, and with TLS the certificate."
+def _drained(packets: list["av.Packet[Any]"]) -> Iterator["av.Packet[Any]"]:
+    """Each is let go once it has been used."""
+    packets.reverse()
+    while packets:
+        yield packets.pop()

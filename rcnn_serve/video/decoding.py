@@ -1,23 +1,21 @@
-"""What files and cameras share: from FFmpeg's packets to frames as a player shows them, and their times."""
+"""What files and cameras share: from a container to packets, and from those to frames."""
 
-import math
+import time
+from collections.abc import Iterator
 from fractions import Fraction
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import av
-import numpy as np
 from av.container import InputContainer
-from av.sidedata.sidedata import Type
-from PIL import Image
+from av.stream import Disposition
 
-from model.imaging.images import MAX_PIXELS
-from rcnn_serve.video import hdr
 from rcnn_serve.video.frame import VideoError
+from rcnn_serve.video.pictures import VideoPicture
 
 # Cameras write tags in any encoding. PyAV 19, which needs Python 3.12, always allows that and has no such option.
 _LENIENT: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
-_MOST_REORDERED = 4.5  # frames. After damage, a few may come out of order, and that is no new start
-_LEAST_STEP = 0.001  # seconds
+_MOST_FAILED_READS = 100_000  # in a row. Each gets past some damage, or else takes no time
+_POLL_SECONDS = 0.005
 
 
 def open_container(source: str | IO[bytes], options: dict[str, str], **more: Any) -> InputContainer:
@@ -27,73 +25,70 @@ def open_container(source: str | IO[bytes], options: dict[str, str], **more: Any
     return container
 
 
-def has(container: InputContainer, flag: av.format.Flags) -> bool:
-    return bool(container.format.flags & flag.value)
+class Decoded(NamedTuple):
+    picture: VideoPicture
+    stamp: float | None  # seconds on the stream's own clock
+    duration: float
 
 
-class Decoder:
-    """For a container's main video stream."""
+class VideoDecoder:
+    """For the video stream that a player would show. `fps` is the rate of one that has no times."""
 
-    def __init__(self, container: InputContainer) -> None:
-        streams = [s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic]
+    def __init__(self, container: InputContainer, fps: float | None = None) -> None:
+        streams = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
         if not streams:
             raise VideoError("has no video stream.")
-        self.stream = streams[0]
+        self.container, self.stream = container, max(streams, key=lambda s: bool(s.disposition & Disposition.default))
         if self.stream.codec_context is None:
             raise VideoError("has a video codec that FFmpeg cannot decode.")
-        # Of a raw stream, the average is only the demuxer's default.
-        average = None if has(container, av.format.Flags.no_timestamps) else self.stream.average_rate
-        rate = average or self.stream.guessed_rate or 25
-        self.rate = Fraction(rate.numerator, rate.denominator)
+        # FFmpeg gives raw streams and Motion JPEG a rate of its own, 25, and stamps their frames by it.
+        name = container.format.name
+        is_raw = container.format.flags & av.format.Flags.no_timestamps.value
+        self.has_times = not (is_raw or name == "mpjpeg" or name.endswith("_pipe"))
+        self._is_told = bool(fps and not self.has_times)
+        rate = (self.stream.average_rate if self.has_times else None) or self.stream.guessed_rate or 25
+        self.rate = Fraction(str(fps)) if self._is_told else Fraction(rate.numerator, rate.denominator)
         self.damaged = 0  # packets
-        self._tick, self._pixel_aspect = float(self.stream.time_base or 0), float(self.stream.sample_aspect_ratio or 1)
+        self.tick = float(self.stream.time_base or 0)
+        self._first_aspect = self.stream.codec_context.sample_aspect_ratio
+        self._aspect = self._stated_aspect = float(self.stream.sample_aspect_ratio or 1)
 
-    def decode(self, packet: "av.Packet[Any] | None") -> list[av.VideoFrame]:
+    def packets(self, patience: float | None = None) -> Iterator["av.Packet[Any]"]:
+        """Of all streams, and on past what cannot be read. A device may have none ready for `patience` seconds."""
+        failures, heard = 0, time.monotonic()
+        while failures < _MOST_FAILED_READS:
+            try:
+                for packet in self.container.demux():
+                    if packet.size:  # an empty one would tell the decoder that the video has ended
+                        yield packet
+                        failures, heard = 0, time.monotonic()
+                return
+            except IndexError:  # PyAV's, at the end of a file in which a stream appeared after the start
+                return
+            except (av.InvalidDataError, BlockingIOError) as error:
+                if patience is not None and time.monotonic() - heard > patience:
+                    raise TimeoutError from None
+                if patience is not None and isinstance(error, BlockingIOError):  # as a Mac says between two frames
+                    time.sleep(_POLL_SECONDS)
+                else:  # in a file, "try again" is how MPEG-TS reports a long stretch of damage
+                    self.damaged += not failures
+                    failures += 1
+
+    def decode(self, packet: "av.Packet[Any] | None") -> list[Decoded]:
         """A damaged packet gives none. None gives the frames that are still held back."""
         try:
-            return self.stream.codec_context.decode(packet)
+            return [self._decoded(frame) for frame in self.stream.codec_context.decode(packet)]
         except MemoryError:
             raise
         except av.FFmpegError:
             self.damaged += 1
             return []
 
-    def stamp(self, frame: av.VideoFrame) -> float | None:
-        """Seconds on the stream's own clock."""
-        ticks = frame.best_effort_timestamp
-        return None if ticks is None else ticks * self._tick
-
-    def duration(self, frame: av.VideoFrame) -> float:
-        return frame.duration * self._tick or float(1 / self.rate)
-
-    def picture(self, frame: av.VideoFrame) -> Image.Image:
-        """In SDR, with square pixels, and upright."""
-        width = max(1, round(frame.width * self._pixel_aspect))
-        if width * frame.height > MAX_PIXELS:
-            raise VideoError(f"has frames of {width}x{frame.height}; the limit is {MAX_PIXELS / 1e6:g} megapixels.")
-        image = hdr.to_sdr(frame, width) if frame.color_trc in hdr.TRANSFERS else frame.to_image(width=width)
-        # A phone stores its sensor's rows, and a note of how it was held. A front camera's note may also mirror.
-        if (note := frame.side_data.get(Type.DISPLAYMATRIX)) is None:
-            return image
-        (a, b, _), (c, d, _), _ = np.frombuffer(bytes(note), np.int32).reshape(3, 3).tolist()
-        if a * d < b * c:
-            image, a, b = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT), -a, -b
-        return image.rotate(-round(math.degrees(math.atan2(b, a))), expand=True)
-
-
-class Timeline:
-    """Seconds from the first frame, which always rise: a stream's stamps may be missing, or start again."""
-
-    def __init__(self) -> None:
-        self._offset: float | None = None
-        self._stamp: float | None = None
-        self._last, self._due = -math.inf, 0.0
-
-    def place(self, stamp: float | None, duration: float) -> float:
-        time = self._due
-        if stamp is not None and stamp != self._stamp:
-            if self._offset is None or stamp + self._offset < self._last - _MOST_REORDERED * duration:
-                self._offset = self._due - stamp
-            time = max(stamp + self._offset, self._last + _LEAST_STEP)
-        self._stamp, self._last, self._due = stamp, time, time + duration
-        return round(time, 6)
+    def _decoded(self, frame: av.VideoFrame) -> Decoded:
+        if frame.key_frame:  # the container's aspect holds, until the stream itself changes to another
+            aspect = self.stream.codec_context.sample_aspect_ratio
+            self._aspect = self._stated_aspect if aspect == self._first_aspect else float(aspect or 1)
+        picture, usual, ticks = VideoPicture(frame, self._aspect), float(1 / self.rate), frame.best_effort_timestamp
+        if self._is_told:
+            return Decoded(picture, None, usual)
+        return Decoded(picture, None if ticks is None else ticks * self.tick, frame.duration * self.tick or usual)

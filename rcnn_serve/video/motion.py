@@ -34,10 +34,17 @@ def _size(means: np.ndarray) -> np.ndarray:
     return np.asarray(np.sqrt(means[:, 2:].clip(4).prod(1, keepdims=True)))
 
 
-def start(seen: np.ndarray) -> np.ndarray:
+def corners(means: np.ndarray) -> np.ndarray:
+    """The reverse of `measured`."""
+    return np.hstack([means[:, :2] - means[:, 2:] / 2, means[:, :2] + means[:, 2:] / 2])
+
+
+def start(seen: np.ndarray, velocity: np.ndarray | float = 0) -> np.ndarray:
+    """`velocity` [N, 2] is the first guess."""
     states = np.zeros(len(seen), STATE)
     states["mean"], states["variance"] = seen, (_JITTER * _size(seen)) ** 2
     states["velocity_variance"] = (_FIRST_SPEED * _size(seen)) ** 2
+    states["velocity"][:, :2] = velocity
     return states
 
 

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ import numpy as np
 from model.errors import UserError
 
 Point = tuple[float, float]
+
+EDGE_SHARE = 0.015  # of the frame's side: a box, a line or a zone that ends this close to an edge reaches it
 
 
 @dataclass(frozen=True)
@@ -21,11 +24,33 @@ class Line:
     start: Point
     end: Point
 
-    @property
+    @cached_property
     def inward(self) -> Point:
         """The unit normal."""
         length = math.dist(self.start, self.end)
         return (self.end[1] - self.start[1]) / length, (self.start[0] - self.end[0]) / length
+
+    def depth(self, point: Point) -> float:
+        """How far a point is into the `in` side."""
+        return (point[0] - self.start[0]) * self.inward[0] + (point[1] - self.start[1]) * self.inward[1]
+
+    def spans(self, point: Point) -> bool:
+        """Whether a point lies beside the line, and not beyond one of its ends."""
+        along = (point[1] - self.start[1]) * self.inward[0] - (point[0] - self.start[0]) * self.inward[1]
+        return 0 <= along <= math.dist(self.start, self.end)
+
+    def distance(self, point: Point) -> float:
+        if self.spans(point):
+            return abs(self.depth(point))
+        return min(math.dist(point, self.start), math.dist(point, self.end))
+
+    def meeting(self, first: Point, second: Point) -> Point | None:
+        """Where the way between two points changes sides, if it does."""
+        before, after = self.depth(first), self.depth(second)
+        if (before > 0) == (after > 0):
+            return None
+        share = before / (before - after)
+        return first[0] + share * (second[0] - first[0]), first[1] + share * (second[1] - first[1])
 
 
 @dataclass(frozen=True)
@@ -33,13 +58,31 @@ class Zone:
     name: str
     corners: tuple[Point, ...]
 
+    @cached_property
+    def edges(self) -> list[tuple[Point, Point]]:
+        return [(a, b) for a, b in itertools.pairwise((*self.corners, self.corners[0])) if a != b]
+
+    @cached_property
+    def thickness(self) -> float:
+        """Its area over its perimeter: about how far from the border one can get in it, or half of that."""
+        area = abs(sum(x1 * y2 - x2 * y1 for (x1, y1), (x2, y2) in self.edges)) / 2
+        return area / sum(itertools.starmap(math.dist, self.edges))
+
     def holds(self, x: float, y: float) -> bool:
         """By the even-odd rule."""
-        edges = itertools.pairwise((*self.corners, self.corners[0]))
-        return (
-            sum((y1 > y) != (y2 > y) and x < x1 + (y - y1) * (x2 - x1) / (y2 - y1) for (x1, y1), (x2, y2) in edges) % 2
-            == 1
+        passed = (
+            (y1 > y) != (y2 > y) and x < x1 + (y - y1) * (x2 - x1) / (y2 - y1) for (x1, y1), (x2, y2) in self.edges
         )
+        return sum(passed) % 2 == 1
+
+    def border(self, width: int, height: int) -> list[Line]:
+        """The edges that can be crossed: not those that run along the frame's own."""
+
+        def near(point: Point) -> set[int]:
+            shares = point[0] / width, point[1] / height, 1 - point[0] / width, 1 - point[1] / height
+            return {side for side, share in enumerate(shares) if share <= EDGE_SHARE}
+
+        return [Line(self.name, a, b) for a, b in self.edges if not near(a) & near(b)]
 
 
 @dataclass(frozen=True)

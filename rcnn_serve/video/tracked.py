@@ -1,59 +1,79 @@
 """A frame's result with tracks and counts, and how it is drawn."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
-from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from model.imaging import drawing
 from model.inference.prediction import Prediction
+from rcnn_serve.video.events import Crossing, Visit
 from rcnn_serve.video.regions import Line, Point, Regions
 
 _LINE, _ZONE, _PANEL = "#ffd60a", "#4cf0ff", "#1c2330"
-
-
-class Crossing(NamedTuple):
-    line: str
-    direction: str  # "in" or "out"
-    label: str
-    track: int
-    frame: int  # the first in which it was seen on the other side
-    time: float
-    clock: datetime | None
+_MOST_GRID_LINES = 14
 
 
 @dataclass(frozen=True, eq=False)
 class TrackedPrediction(Prediction):
     crossings: Sequence[Crossing] = ()  # that this frame adds to the totals
+    visits: Sequence[Visit] = ()  # that have ended with this frame
+    staying: Sequence[Visit] = ()  # the visits that go on
+    # The regions and trails are in the first frame's pixels. In this one they are shifted, and then scaled.
     _regions: Regions = field(default=Regions(), repr=False)
     _trails: Mapping[int, Sequence[Point]] = field(default_factory=dict, repr=False)
+    _view: tuple[Point, Point] = field(default=((0, 0), (1, 1)), repr=False)
+    _has_grid: bool = field(default=False, repr=False)
 
     def draw(self) -> Image.Image:
-        """With track numbers, trails, lines, zones and totals."""
+        """With track numbers, trails, lines, zones, and the totals or else a grid of coordinates."""
         assert self.tracks is not None
         tracks = self.tracks.tolist()
         rows = reversed(list(zip(self.boxes, self.labels, tracks, strict=True)))
         marks = [drawing.Mark(box, f"{label} {track}", drawing.class_colour(track)) for box, label, track in rows]
-        image = drawing.draw(self._input.open(), marks)
-        canvas, unit = ImageDraw.Draw(image), max(image.size) / 640
+        image = drawing.draw(self._picture(), marks)
+        canvas, unit = ImageDraw.Draw(image), drawing.unit(image)
         width = max(2, round(2 * unit))
+        if self._has_grid:
+            _draw_grid(image, unit)
         for track in tracks:
-            canvas.line(list(self._trails[track]), drawing.class_colour(track), width, "curve")
-        totals = []
+            canvas.line(self._placed(*self._trails[track]), drawing.class_colour(track), width, "curve")
         for zone in self._regions.zones:
-            canvas.line([*zone.corners, zone.corners[0]], _ZONE, width, "curve")
-            drawing.tag(image, zone.name, *min(zone.corners, key=lambda corner: corner[::-1]), _PANEL)
-            totals.append(f"{zone.name}: {_listed(self.zones[zone.name])}")
+            corners = self._placed(*zone.corners)
+            canvas.line([*corners, corners[0]], _ZONE, width, "curve")
+            drawing.tag(image, zone.name, *min(corners, key=lambda corner: corner[::-1]), _PANEL)
         for line in self._regions.lines:
-            _draw_line(image, line, unit, width)
-        ways = [f"{name} {way}: {_listed(counts)}" for name, both in self.lines.items() for way, counts in both.items()]
+            _draw_line(image, Line(line.name, *self._placed(line.start, line.end)), unit, width)
         top = 0.0
-        for text in (*ways, *totals):
+        for text in () if self._has_grid else self._totals():
             top = drawing.tag(image, text, 0, top, _PANEL, below=True)
         return image
+
+    def _placed(self, *points: Point) -> list[Point]:
+        (right, down), (wider, taller) = self._view
+        return [((x + right) * wider, (y + down) * taller) for x, y in points]
+
+    def _totals(self) -> list[str]:
+        ways = [f"{name} {way}: {_listed(counts)}" for name, both in self.lines.items() for way, counts in both.items()]
+        return [*ways, *(f"{name}: {_listed(counts)}" for name, counts in self.zones.items())]
+
+
+def _draw_grid(image: Image.Image, unit: float) -> None:
+    """At round coordinates, which are written along the top and the left. Light beside dark shows on any picture."""
+    least = max(image.size) / _MOST_GRID_LINES
+    power = 10 ** max(1, math.floor(math.log10(least)))
+    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
+    canvas, width = ImageDraw.Draw(image, "RGBA"), max(1, round(unit / 2))
+    columns, rows = (range(step, side, step) for side in image.size)
+    for beside, colour in ((width, "#00000070"), (0, "#ffffffb0")):
+        for x in columns:
+            canvas.line([(x + beside, 0), (x + beside, image.height)], colour, width)
+        for y in rows:
+            canvas.line([(0, y + beside), (image.width, y + beside)], colour, width)
+    for x, y in (*((x, 0) for x in columns), *((0, y) for y in rows)):
+        drawing.tag(image, str(x + y), x, y, _PANEL, below=True)
 
 
 def _draw_line(image: Image.Image, line: Line, unit: float, width: int) -> None:

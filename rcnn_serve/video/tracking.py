@@ -1,177 +1,164 @@
-"""Which detection is which object, from frame to frame.
-
-As in ByteTrack (Zhang et al., 2022), strong boxes are matched first, and weak ones only keep tracks going. As in Deep
-SORT (Wojke et al., 2017), a match is judged by motion and by looks, which here are the colours from top to bottom.
-"""
+"""Following objects from frame to frame: a track belongs to an object, and its class is its votes' winner."""
 
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
-from scipy.optimize import linear_sum_assignment
 
-from model.imaging.detections import Detections
-from model.imaging.images import DecodedImage
-from rcnn_serve.video import motion
+from rcnn_serve.video import boxes, edges, motion, tracks
+from rcnn_serve.video.matching import Matches, Now, match
+from rcnn_serve.video.regions import Point
+from rcnn_serve.video.sightings import Kinds, Sightings
+from rcnn_serve.video.tracks import LONGEST_STEP_SECONDS, PATIENCE_SECONDS, TRIAL_SECONDS, WEAK_SECONDS, is_proven
 
-PATIENCE_SECONDS = 3.0  # for an object that is out of sight
-WEAKEST = 0.3  # of the score that starts a track: anything lower is not even used to continue one
-
-_TRIAL_SECONDS = 0.3  # of sure boxes that a new track needs, unless one is also clear of other objects
 _LEAST_EVIDENCE = 0.2  # what a barely strong box counts for, beside a sure one
-_SURE = 0.55  # of the way from the starting score to 1
-_WEAK_SECONDS = 2.0  # for which weak boxes alone keep a track going. After that they only keep a still one's number
-_EXIT_SECONDS = 0.3  # of patience for an object that has left the frame
-_MOST_COST, _MOST_WEAK_COST, _TRIAL_COST = 22.0, 10.0, 4.0  # negative log-likelihoods
-_LOOK_COST, _LOOK_LEVELS = 6.5, 15.0  # it grows ever more slowly past that many of 255, since a stripe may be hidden
+_EXIT_SECONDS = 0.3  # of patience for an object that has left the frame, or is on trial
 _LOOK_SECONDS = 1.0  # over which the colours are averaged
-_MOST_COVERED = 0.6  # of a box, by another of its class, for it to be clear of it
-_STRIPES, _SAMPLES = 6, 5
-
-_TRACK = np.dtype(
-    [
-        ("state", motion.STATE),
-        ("look", np.float32, (_STRIPES, 3)),
-        ("key", int),
-        ("number", int),  # 0 while it is on trial
-        ("kind", int),
-        ("best", float),  # score
-        ("proof", float),  # seconds of sure boxes, or their worth in weaker ones
-        ("seen", float),  # when, last
-        ("seen_well", float),
-        ("origin", float, 2),  # its first box's centre
-        ("has_moved", bool),  # out of a box of its size there
-    ]
-)
+_UNSEEN_STEPS = 1.5  # for which an object may have been partly in the frame, and not found
 
 
 class Followed(NamedTuple):
-    """An object that is being followed, whether it is in sight or not."""
+    """An object that is being followed, whether it is in sight or not. A point is the middle of a box's bottom edge."""
 
     key: int
     number: int  # 0 while it is on trial
     kind: int  # its class
-    x: float  # the middle of its box's bottom edge, smoothed
-    y: float
-    width: float
-    height: float
+    size: float  # the root of its box's area
     unseen: float  # seconds
+    place: Point  # smoothed
+    seen: Point  # of its latest box
+    expected: Point  # where that was predicted to be
+    came_from: Point | None  # on the frame's edge, once it is known to have come in there
+    left_at: Point | None  # on the frame's edge
+
+
+class Tracked(NamedTuple):
+    """For each sighting of a frame."""
+
+    numbers: np.ndarray  # of its track, or 0
+    classes: np.ndarray  # of its track
+    is_too_fast: bool  # whether something seems to have moved too far to be followed
 
 
 class Tracker:
-    """For one video. By class, `starts` is the score that starts a track, and `shows` the one that earns a number."""
+    """For one video, whose frames have `size`. `shows` is each class's score that earns a number."""
 
-    def __init__(self, starts: np.ndarray, shows: np.ndarray) -> None:
-        self._starts, self._shows = starts, shows
-        self._tracks = np.zeros(0, _TRACK)
-        self._time, self._keys, self._numbers = 0.0, 0, 0
+    def __init__(self, kinds: Kinds, shows: np.ndarray, size: tuple[int, int]) -> None:
+        self.tracks = tracks.empty(len(shows))
+        self._kinds, self._shows = kinds, shows
+        self._now = Now(np.nan, 0, size)
+        self._keys = self._numbers = 0
 
-    def update(self, found: Detections, picture: DecodedImage, time: float) -> np.ndarray:
-        """The track number of each detection, or 0."""
-        step, self._time = time - self._time, time
-        motion.predict(self._tracks["state"], step)
-        seen, looks = motion.measured(found.boxes), _looks(picture, found.boxes)
-        is_strong = found.scores >= self._starts[found.classes]
-        owners = self._match(found, seen, looks, is_strong, step)
-        is_clear = _is_clear(found, (owners >= 0) | is_strong)
-        start = self._starts[found.classes]
-        confidence = (found.scores - start) / (_SURE * (1 - start) + 1e-6)  # 0 at the start, and 1 for a sure box
-
-        boxes = np.flatnonzero(owners >= 0)
-        tracks, rows = self._tracks, owners[boxes]
-        doubt, unseen = np.where(is_strong[boxes], 1, 2), time - tracks["seen"][rows]
-        tracks["state"][rows] = motion.corrected(tracks["state"][rows], seen[boxes], doubt, unseen)
-        centres, sides = np.split(tracks["state"]["mean"][rows], 2, axis=1)
-        tracks["has_moved"][rows] |= (np.abs(centres - tracks["origin"][rows]) > sides / 2).any(1)
-        weight = (is_strong & is_clear)[boxes] * -np.expm1(-step / _LOOK_SECONDS)
-        tracks["look"][rows] += weight[:, None, None] * (looks[boxes] - tracks["look"][rows])
-        tracks["proof"][rows] += (confidence.clip(_LEAST_EVIDENCE, 1) * is_strong)[boxes] * min(step, _TRIAL_SECONDS)
-
-        fresh = np.flatnonzero(is_strong & (owners < 0))
-        owners[fresh] = self._begin(seen[fresh], looks[fresh], found.classes[fresh])
-
-        boxes = np.flatnonzero(owners >= 0)
-        tracks, rows = self._tracks, owners[boxes]
-        tracks["seen"][rows] = tracks["seen_well"][rows[is_strong[boxes]]] = time
-        tracks["best"][rows] = np.maximum(tracks["best"][rows], found.scores[boxes])
-        self._number(rows[(is_clear & (confidence >= 1))[boxes] | _is_proven(tracks)[rows]])
-        numbers: np.ndarray = np.append(tracks["number"], 0)[owners]
-        self._tracks = tracks[time - tracks["seen"] <= _patience(tracks, (picture.width, picture.height))]
-        return numbers
-
-    def _begin(self, seen: np.ndarray, looks: np.ndarray, kinds: np.ndarray) -> np.ndarray:
-        """The rows of new tracks."""
-        new, keys = np.zeros(len(seen), _TRACK), self._keys + np.arange(len(seen))
-        new["state"], new["look"], new["kind"], new["key"] = motion.start(seen), looks, kinds, keys
-        new["origin"] = seen[:, :2]
-        if len(new):
-            self._tracks, self._keys = np.concatenate([self._tracks, new]), self._keys + len(new)
-        return np.arange(len(self._tracks) - len(new), len(self._tracks))
-
-    def _number(self, rows: np.ndarray) -> None:
-        tracks = self._tracks
-        rows = rows[(tracks["number"][rows] == 0) & (tracks["best"][rows] >= self._shows[tracks["kind"][rows]])]
-        tracks["number"][rows] = self._numbers + 1 + np.arange(len(rows))
-        self._numbers += len(rows)
+    def update(self, seen: Sightings, time: float, camera_shift: Point = (0, 0)) -> Tracked:
+        self._advance(time, camera_shift)
+        matches = match(self.tracks, seen, self._kinds, self._now)
+        is_clear = seen.is_clear((matches.owners >= 0) | seen.is_strong)
+        self._correct(seen, matches, is_clear)
+        owners = self._begin(seen, matches.owners)
+        self._vote(seen, owners)
+        self._number(seen, owners, is_clear)
+        self._watch_edges()
+        numbers, classes = (np.append(self.tracks[field], 0)[owners] for field in ("number", "kind"))
+        return Tracked(numbers, classes, matches.is_too_fast)
 
     def followed(self) -> list[Followed]:
-        tracks = self._tracks
-        x, y, width, height = tracks["state"]["mean"].T
-        columns = tracks["key"], tracks["number"], tracks["kind"], x, y + height / 2, width, height
-        unseen = self._time - np.minimum(tracks["seen"], tracks["seen_well"] + _WEAK_SECONDS)
-        return list(map(Followed, *(column.tolist() for column in (*columns, unseen))))
+        every = self.tracks
+        smoothed = motion.corners(every["state"]["mean"])
+        unseen = self._now.time - np.minimum(every["seen"], every["seen_well"] + WEAK_SECONDS)
+        numbers = every["key"], every["number"], every["kind"], np.sqrt(boxes.sides(smoothed).prod(1)), unseen
+        points = *map(boxes.feet, (smoothed, every["box"], every["expected"])), every["came_from"], every["left_at"]
+        return list(map(Followed, *(column.tolist() for column in numbers), *map(_points, points)))
 
-    def _match(
-        self, found: Detections, seen: np.ndarray, looks: np.ndarray, is_strong: np.ndarray, step: float
-    ) -> np.ndarray:
-        """For each detection, its track's row or -1."""
-        tracks, states = self._tracks, self._tracks["state"]
-        is_near = (np.abs(seen[:, :2] - states["mean"][:, None, :2]) <= motion.reach(states, step)[:, None]).all(-1)
-        rows, boxes = np.nonzero(is_near & (tracks["kind"][:, None] == found.classes))
-        costs = np.full(is_near.shape, np.inf)  # [tracks, detections]
-        costs[rows, boxes] = (
-            motion.surprise(states[rows], seen[boxes])
-            + _LOOK_COST * np.log1p(np.abs(tracks["look"][rows] - looks[boxes]).mean(2) / _LOOK_LEVELS).mean(1)
-            + _TRIAL_COST * ~_is_proven(tracks)[rows]
-        )
-        owners = _assign(np.where(is_strong, _MOST_COST - costs, 0))
-        has_faded = tracks["has_moved"] & (self._time - step - tracks["seen_well"] > _WEAK_SECONDS)
-        costs[owners[owners >= 0]] = costs[has_faded] = np.inf
-        return np.asarray(np.maximum(owners, _assign(np.where(is_strong, 0, _MOST_WEAK_COST - costs))))
+    def _advance(self, time: float, camera_shift: Point) -> None:
+        """Forgets those that have been missing for too long, and moves the others to where they should be now."""
+        every, before = self.tracks, self._now.time
+        is_patient = is_proven(every) & np.isnan(every["left_at"][:, 0])
+        # One that was in the frame before always gets its chance in this one, however late that comes.
+        is_kept = (every["seen"] == before) | (time - every["seen"] <= PATIENCE_SECONDS)
+        is_kept &= is_patient | (before - every["seen"] <= _EXIT_SECONDS)
+        if not is_kept.all():
+            every = self.tracks = every[is_kept]
+        self._now = Now(time, 0 if np.isnan(before) else time - before, self._now.size)
+        motion.predict(every["state"], min(self._now.step, PATIENCE_SECONDS))
+        if any(camera_shift):
+            for points in (every["state"]["mean"][:, :2], every["came_from"], every["left_at"]):
+                points[:] += camera_shift
+            for corners in (every["box"], every["expected"], every["first_box"]):
+                corners[:] += camera_shift * 2
+
+    def _correct(self, seen: Sightings, matches: Matches, is_clear: np.ndarray) -> None:
+        """Brings each matched track's motion, looks and proof up to date."""
+        every, (time, step, size) = self.tracks, self._now
+        which = np.flatnonzero(matches.owners >= 0)
+        rows, corners, is_strong = matches.owners[which], seen.boxes[which], seen.is_strong[which]
+        states, measured, unseen = every["state"][rows], motion.measured(corners), time - every["seen"][rows]
+        every["expected"][rows] = motion.corners(states["mean"])
+        states = motion.corrected(states, measured, np.where(is_strong, 1, 2), unseen)
+        if (anew := matches.is_leap[which] | (step > LONGEST_STEP_SECONDS)).any():
+            velocity = edges.shift(every["box"][rows[anew]], corners[anew], size) / unseen[anew, None]
+            states[anew] = motion.start(measured[anew], velocity)
+        every["state"][rows] = states
+        weight = (is_strong & is_clear[which]) * -np.expm1(-step / _LOOK_SECONDS)
+        every["look"][rows] += weight[:, None, None] * (seen.looks[which] - every["look"][rows])
+        every["proof"][rows] += seen.confidence[which].clip(_LEAST_EVIDENCE, 1) * is_strong * min(step, TRIAL_SECONDS)
+
+    def _begin(self, seen: Sightings, owners: np.ndarray) -> np.ndarray:
+        """Starts a track for each strong sighting that has none, and returns every sighting's track."""
+        which = np.flatnonzero(seen.is_strong & (owners < 0))
+        if not len(which):
+            return owners
+        new, owners = np.zeros(len(which), self.tracks.dtype), owners.copy()
+        new["key"], new["look"] = self._keys + np.arange(len(new)), seen.looks[which]
+        new["state"] = motion.start(motion.measured(seen.boxes[which]))
+        new["first_box"] = new["expected"] = seen.boxes[which]
+        new["born"], new["first_step"] = self._now.time, self._now.step * (self._now.step <= LONGEST_STEP_SECONDS)
+        new["came_from"] = new["left_at"] = np.nan
+        owners[which] = len(self.tracks) + np.arange(len(new))
+        self.tracks, self._keys = np.concatenate([self.tracks, new]), self._keys + len(new)
+        return owners
+
+    def _vote(self, seen: Sightings, owners: np.ndarray) -> None:
+        """Records each sighting in its track."""
+        every, which = self.tracks, np.flatnonzero(owners >= 0)
+        rows = owners[which]
+        every["votes"][rows] += seen.votes[which]
+        every["kind"][rows] = every["votes"][rows].argmax(1)
+        every["best"][rows] = np.maximum(every["best"][rows], seen.scores[which])
+        every["box"][rows] = seen.boxes[which]
+        every["sightings"][rows] += 1
+        every["seen"][rows] = every["seen_well"][rows[seen.is_strong[which]]] = self._now.time
+
+    def _number(self, seen: Sightings, owners: np.ndarray, is_clear: np.ndarray) -> None:
+        """Gives the next numbers to the tracks whose trial is over."""
+        every, which = self.tracks, np.flatnonzero(owners >= 0)
+        rows = owners[which]
+        has_passed = (is_clear & (seen.confidence >= 1))[which] | is_proven(every)[rows]
+        is_shown = every["best"][rows] >= self._shows[every["kind"][rows]].astype(seen.scores.dtype)
+        rows = rows[has_passed & is_shown & (every["number"][rows] == 0)]
+        every["number"][rows] = self._numbers + 1 + np.arange(len(rows))
+        self._numbers += len(rows)
+
+    def _watch_edges(self) -> None:
+        """Notes where objects have come into the frame, and where they have left it."""
+        every, (time, step, size) = self.tracks, self._now
+        mean, velocity = every["state"]["mean"], every["state"]["velocity"][:, :2]
+        is_seen, travel = every["seen"] == time, mean[:, :2] - boxes.centres(every["first_box"])
+        if (rows := np.flatnonzero(is_seen & ~every["has_moved"] & (np.abs(travel) > mean[:, 2:] / 2).any(1))).size:
+            every["has_moved"][rows] = True
+            rows = rows[every["first_step"][rows] > 0]
+            share = _UNSEEN_STEPS * every["first_step"][rows] / (time - every["born"][rows])
+            every["came_from"][rows] = edges.way_out(every["first_box"][rows], -travel[rows] * share[:, None], size)
+
+        has_left = ~np.isnan(every["left_at"][:, 0])
+        if has_left.any():  # until one turns back, what is still found of it at the edge changes nothing
+            is_back = ((every["left_at"] - boxes.feet(every["box"])) * velocity).sum(1) < 0
+            every["left_at"][is_seen & (is_back | ~edges.is_near(every["box"], size))] = np.nan
+        if (rows := np.flatnonzero(~is_seen & ~has_left & every["has_moved"])).size and step <= LONGEST_STEP_SECONDS:
+            points = edges.way_out(every["box"][rows], velocity[rows] * _UNSEEN_STEPS * step, size)
+            # It must have had the time to get there, by its middle or by its feet.
+            ahead = np.hstack([mean[rows, :2], boxes.feet(motion.corners(mean[rows]))])
+            is_out = ((ahead < 0) | (ahead > size * 2))[:, :3].any(1)
+            every["left_at"][rows[is_out]] = points[is_out]
 
 
-def _assign(gains: np.ndarray) -> np.ndarray:
-    """For each column its row, or -1, so that the gains add up to the most."""
-    rows, columns = linear_sum_assignment(gains.clip(0), maximize=True)
-    owners = np.full(gains.shape[1], -1)
-    owners[columns] = np.where(gains[rows, columns] > 0, rows, -1)
-    return owners
-
-
-def _is_proven(tracks: np.ndarray) -> np.ndarray:
-    return np.asarray((tracks["number"] > 0) | (tracks["proof"] >= _TRIAL_SECONDS))
-
-
-def _patience(tracks: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    centres = tracks["state"]["mean"][:, :2]
-    is_inside = ((centres >= 0) & (centres <= size)).all(1)
-    return np.where(is_inside & _is_proven(tracks), PATIENCE_SECONDS, _EXIT_SECONDS)
-
-
-def _is_clear(found: Detections, real: np.ndarray) -> np.ndarray:
-    """Whether each box is clear of the others of its class that the mask `real` picks."""
-    a, b = found.boxes[:, None], found.boxes[real][None]
-    shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(-1)
-    smaller = np.minimum((a[..., 2:] - a[..., :2]).prod(-1), (b[..., 2:] - b[..., :2]).prod(-1))
-    is_other = (found.classes[:, None] == found.classes[real]) & (np.arange(len(real))[:, None] != np.flatnonzero(real))
-    return np.asarray(~(is_other & (shared > _MOST_COVERED * smaller)).any(1))
-
-
-def _looks(picture: DecodedImage, boxes: np.ndarray) -> np.ndarray:
-    """[N, stripes, 3]: mean colours down the middle half of each box, where the object is and not its background."""
-    image, size, samples = picture.pixels, (_SAMPLES, _STRIPES * _SAMPLES), []
-    for xmin, ymin, xmax, ymax in (boxes * (image.width / picture.width)).clip(0, image.size * 2).tolist():
-        quarter = (xmax - xmin) / 4
-        samples.append(image.resize(size, Image.Resampling.NEAREST, (xmin + quarter, ymin, xmax - quarter, ymax)))
-    pixels = np.frombuffer(b"".join(sample.tobytes() for sample in samples), np.uint8)
-    return np.asarray(pixels.reshape(-1, _STRIPES, _SAMPLES**2, 3).mean(2, np.float32))
+def _points(array: np.ndarray) -> list[Point | None]:
+    return [None if x != x else (x, y) for x, y in array.tolist()]  # NaN alone differs from itself

@@ -2,6 +2,7 @@
 
 import base64
 import threading
+import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -41,18 +42,59 @@ def clip(path, frames, codec="libx264", rate=10, sound=None, options=None, kind=
     return path
 
 
+def paced(items, seconds=0.03):
+    """At a camera's rate."""
+    for item in items:
+        yield item
+        time.sleep(seconds)
+
+
+class _Quiet(BaseHTTPRequestHandler):
+    def start(self, status, *header):
+        self.send_response(status)
+        self.send_header(*header)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
 @contextmanager
+def _serving(handler):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+@contextmanager
+def streaming_server(pieces):
+    """Yields its address. Each connection gets the bytes of `pieces()`, with no length stated."""
+
+    class Handler(_Quiet):
+        def do_GET(self):
+            self.start(200, "Content-Type", "application/octet-stream")
+            with suppress(OSError):
+                for piece in pieces():
+                    self.wfile.write(piece)
+
+    with _serving(Handler) as host:
+        yield f"http://{host}/clip"
+
+
 def mjpeg_camera(*connections, login=None):
     """Yields its host and port. Each connection gets one of the iterables of images, and later ones are refused."""
     waiting = list(connections)
 
-    class Handler(BaseHTTPRequestHandler):
+    class Handler(_Quiet):
         def do_GET(self):
             if login and self.headers["Authorization"] != f"Basic {base64.b64encode(login.encode()).decode()}":
-                return self._start(401, "WWW-Authenticate", 'Basic realm="camera"')
+                return self.start(401, "WWW-Authenticate", 'Basic realm="camera"')
             if not self.path.startswith("/video") or not waiting:
-                return self._start(404 if waiting else 403, "Content-Length", "0")
-            self._start(200, "Content-Type", "multipart/x-mixed-replace; boundary=frame")
+                return self.start(404 if waiting else 403, "Content-Length", "0")
+            self.start(200, "Content-Type", "multipart/x-mixed-replace; boundary=frame")
             with suppress(OSError):
                 for image in waiting.pop(0):
                     content = encode(image, "JPEG", quality=95)
@@ -60,17 +102,4 @@ def mjpeg_camera(*connections, login=None):
                     self.wfile.write(head + content + b"\r\n")
             return None
 
-        def _start(self, status, *header):
-            self.send_response(status)
-            self.send_header(*header)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        try:
-            yield f"127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
+    return _serving(Handler)

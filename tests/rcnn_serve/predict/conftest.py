@@ -1,8 +1,10 @@
 import json
+from dataclasses import replace
 from typing import NamedTuple
 
 import pytest
 
+from model.inference.loading import load
 from rcnn_serve.predict.__main__ import parse, predict
 
 
@@ -26,3 +28,18 @@ def run(spotter, tmp_path, monkeypatch, capsys):
         return Outcome(predict(parse(["--model", *map(str, [spotter, *words])])), *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def batches(monkeypatch):
+    """The number of images in each of the command's calls of the model."""
+    sizes = []
+
+    def counting(*arguments, **options):
+        loaded = load(*arguments, **options)
+        return replace(
+            loaded, backend=lambda pixels, shapes: sizes.append(len(pixels)) or loaded.backend(pixels, shapes)
+        )
+
+    monkeypatch.setattr("rcnn_serve.predict.__main__.load", counting)
+    return sizes

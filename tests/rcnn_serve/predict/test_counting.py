@@ -67,7 +67,7 @@ def test_a_folder_of_frames_is_tracked_in_the_order_of_their_numbers(run, tmp_pa
         ("--zone a=0,0,9,9,20,20", "enclose an area"),
         ("--zone a=0,0,9,9,200,20", "outside the 128x96 frame"),
         ("--track --fps 0", "above 0"),
-        ("rtsp://me:pw@127.0.0.1/a", "^rtsp://127.0.0.1/a is no file. A camera must be the only source"),
+        ("rtsp://me:pw@127.0.0.1/a", "^a.mp4 cannot be read beside a camera"),
     ],
 )
 def test_a_mistake_is_refused_before_the_run(words, message, run, video, tmp_path):
@@ -111,3 +111,73 @@ def test_a_named_file_is_judged_by_its_content_and_a_folder_says_what_it_passes_
     assert "Left out: .rec files (2), .ts files (1), files without a suffix (1) in in." in done.err
     done = run("in/*.rec", "in/d.jpg", "in/e")
     assert (done.status, [line.get("frame") for line in done.lines]) == (0, [0, 1, 2] * 3 + [None])
+
+
+def test_joined_files_are_one_recording(run, tmp_path):
+    for name, places in {"p9.mp4": range(20, 64, 4), "p10.mp4": range(68, 110, 4)}.items():
+        clip(tmp_path / name, walk(places))
+    done = run("p*.mp4", "--join", "--line", DOOR, "--draw", "--out", "out")
+    assert [(line["frame"], line["time"]) for line in done.lines] == [(n, n / 10) for n in range(22)]
+    assert (done.lines[-1]["name"], done.lines[-1]["lines"]["door"]["in"]) == ("p10.mp4", {"red": 1})
+    assert [path.name for path in Path("out/drawn").glob("*.mp4")] == ["p9.mp4"]
+    assert run("p*.mp4", "--line", DOOR).lines[-1]["lines"]["door"]["in"] == {}
+
+
+def test_nothing_is_followed_across_a_part_that_cannot_be_read(run, tmp_path):
+    clip(tmp_path / "1.mp4", walk([58] * 5))
+    put(tmp_path / "2.mp4", b"text")
+    clip(tmp_path / "3.mp4", walk([72] * 5))
+    done = run(".", "--join", "--line", DOOR)
+    assert (done.status, len(done.lines), done.lines[-1]["lines"]["door"]["in"]) == (1, 10, {})
+
+
+@pytest.mark.parametrize("size", [(256, 192), (64, 48), (256, 96)])
+def test_lines_and_zones_keep_their_place_when_the_size_changes(size, run, tmp_path):
+    later = clip(tmp_path / "b.ts", [image.resize(size) for image in walk(range(52, 110, 4))])
+    put(
+        tmp_path / "a.ts",
+        clip(tmp_path / "a.ts", walk([20] * 60 + [*range(20, 52, 4)])).read_bytes() + later.read_bytes(),
+    )
+    done = run("a.ts", "--line", DOOR, "--zone", TILL, "--draw", "--out", "out")
+    last = done.lines[-1]
+    assert (last["width"], last["lines"]["door"]["in"], last["zones"]["till"]) == (size[0], {"red": 1}, {"red": 1})
+    assert {found["track"] for line in done.lines for found in line["detections"]} == {1}
+    with av.open("out/drawn/a.mp4") as drawn:
+        red, _, blue = list(drawn.decode())[-1].to_image().getpixel((64, 85))
+    assert red - blue > 60
+
+
+def test_a_video_among_a_folders_frames_does_not_reset_its_totals(run, tmp_path):
+    for number, image in enumerate(walk(PLACES)):
+        put(tmp_path / f"in/{1700000000 + number / 8}.png", encode(image))
+    clip(tmp_path / "in/1700000002.1.mp4", walk([20] * 2))
+    frames = [line for line in run("in", "--line", DOOR).lines if line["name"].endswith(".png")]
+    assert [line["name"] for line in frames] == [f"in/{1700000000 + n / 8}.png" for n in range(22)]
+    assert (frames[-1]["frame"], frames[-1]["lines"]["door"]) == (21, {"in": {"red": 1}, "out": {}})
+
+
+def test_visits_are_saved_with_their_seconds(run, tmp_path):
+    clip(tmp_path / "a.mp4", walk([*range(62, 102, 4), *range(102, 62, -4), *range(62, 102, 4)]))
+    run("a.mp4", "--zone", TILL, "--out", "out")
+    assert Path("out/visits.csv").read_text("utf-8-sig").splitlines() == [
+        "source,zone,class,track,start,end,seconds,outcome,start_clock,end_clock",
+        "a.mp4,till,red,1,0.5,1.6,1.1,left,,",
+        "a.mp4,till,red,1,2.5,2.9,0.4,ongoing,,",
+    ]
+
+
+@pytest.mark.parametrize("flags", [[], ["--line", DOOR]])
+def test_a_frame_that_has_not_changed_costs_no_pass_of_the_model_and_changes_no_result(flags, run, batches, tmp_path):
+    clip(tmp_path / "a.mp4", walk([None] * 30 + [*range(20, 100, 4)] + [100] * 30), options={"qp": "0"})
+    skipping, passes = run("a.mp4", *flags).lines, sum(batches)
+    assert (run("a.mp4", *flags, "--no-skip-still").lines, passes, sum(batches)) == (skipping, 22, 22 + 80)
+
+
+@pytest.mark.parametrize("words", ["a.png", "a.mp4 --frames 1", "--camera a=a.mp4 --frames 1"])
+def test_one_frame_is_drawn_with_a_grid_and_its_lines(words, run, tmp_path):
+    put(tmp_path / "a.png", encode(picture((640, 480))))
+    clip(tmp_path / "a.mp4", [picture((640, 480))] * 3)
+    assert len(run(*words.split(), "--line", "door=325,0,325,480", "--draw", "--out", "out").lines) == 1
+    with Image.open("out/drawn/a.jpg") as drawn:
+        on_grid, beside, line = (drawn.getpixel(point) for point in ((400, 425), (425, 425), (325, 425)))
+    assert (on_grid[0] > 170, beside[0], line[0] - line[2] > 100) == (True, pytest.approx(128, abs=4), True)

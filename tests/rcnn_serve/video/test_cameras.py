@@ -1,18 +1,22 @@
+import errno
 import itertools
-import queue
 import socket
-import time
+import threading
 import traceback
+from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 
+import av
 import pytest
 
 from model.errors import UserError
 from rcnn_serve import Predictor
-from rcnn_serve.video import addresses, cameras
-from tests.support.clips import clip, mjpeg_camera, walk
+from rcnn_serve.video import addresses, cameras, connecting
+from rcnn_serve.video.camera_group import CameraGroup
+from tests.support.clips import clip, mjpeg_camera, paced, streaming_server, walk
 from tests.support.datasets import put
 from tests.support.files_server import serving_files
+from tests.support.waiting import wait_for
 
 PASSWORD = "s3cr/et#@x"
 
@@ -23,10 +27,15 @@ def brisk(monkeypatch):
     monkeypatch.setattr(cameras, "FIRST_PAUSE_SECONDS", 0.01)
 
 
-def paced(images, seconds=0.03):
-    for image in images:
-        yield image
-        time.sleep(seconds)
+def opened(*sources, notes=None, skipped=None):
+    """They are named a, b and so on, unless there is just one."""
+    names = "abcdef" if len(sources) > 1 else [addresses.name(sources[0])]
+    skip, note = pytest.fail if skipped is None else skipped.append, ([] if notes is None else notes).append
+    return closing(CameraGroup(dict(zip(names, sources, strict=False)), 1, None, skip, note))
+
+
+def frames_of(group):
+    return itertools.chain.from_iterable(group.rounds(4, lambda _: None))
 
 
 def test_a_folder_that_is_named_by_a_number_is_no_camera(tmp_path, monkeypatch):
@@ -45,12 +54,12 @@ def test_a_wrong_address_or_password_says_so_and_shows_no_password():
             f"rtps://me:{PASSWORD}@{host}/video": "an address starts with rtsp://",
         }.items():
             with pytest.raises(UserError, match=message) as raised:
-                cameras.Camera(source, 1, pytest.fail)
+                opened(source)
             assert "s3cr" not in "".join(traceback.format_exception(raised.value))
 
 
 def test_a_broken_or_stalled_stream_is_opened_again_and_the_counts_carry_on(spotter, monkeypatch, caplog):
-    monkeypatch.setattr(cameras, "TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr(connecting, "TIMEOUT_SECONDS", 1)
     there, back = walk([30] * 40 + [*range(30, 100, 3)]), walk([*range(100, 30, -3)])
     stalling = itertools.chain(paced(there), paced(there[-1:], 2))
     with mjpeg_camera(stalling, [], paced(walk([100] * 40) + back + walk([30] * 20)), login=f"me:{PASSWORD}") as host:
@@ -66,16 +75,18 @@ def test_a_broken_or_stalled_stream_is_opened_again_and_the_counts_carry_on(spot
     assert "s3cr" not in caplog.text
 
 
-def test_a_slow_reader_gets_new_frames_and_the_rest_are_counted():
-    with mjpeg_camera(paced(walk([30]) * 1000, 0.01)) as host:
-        camera = cameras.Camera(f"http://{host}/video", 1, queue.SimpleQueue().put)
-        frames = iter(camera)
+def test_a_slow_reader_gets_new_frames_and_the_rest_are_counted_and_never_converted(monkeypatch):
+    converted, sent = [], []
+    monkeypatch.setattr(av.video.reformatter, "VideoReformatter", lambda: converted.append(1))
+    images = (sent.append(1) or image for image in paced(walk([30]) * 1000, 0.01))
+    with mjpeg_camera(images) as host, opened(f"http://{host}/video") as group:
+        frames = frames_of(group)
         next(frames)
-        time.sleep(1.2)
+        before = len(sent)
+        wait_for(lambda: len(sent) > before + 120)
         asked, frame = datetime.now(UTC), next(frames)
-        camera.close()
     assert (asked - frame.clock).total_seconds() < 1
-    assert camera.dropped == frame.number - 1 > 0
+    assert (group.cameras[0].dropped, frame.number > 50, converted) == (frame.number - 1, True, [])
 
 
 def test_a_recording_on_a_server_is_read_whole_and_once_but_a_playlist_is_not_followed(spotter, tmp_path):
@@ -84,4 +95,100 @@ def test_a_recording_on_a_server_is_read_whole_and_once_but_a_playlist_is_not_fo
     with serving_files(tmp_path) as address:
         assert [result.frame for result in Predictor(spotter).stream(f"{address}/a.ts")] == list(range(30))
         with pytest.raises(UserError, match="playlists are not followed"):
-            cameras.Camera(f"{address}/a.m3u8", 1, pytest.fail)
+            opened(f"{address}/a.m3u8")
+
+
+@pytest.mark.parametrize(("name", "count"), [("a.ts", 50), ("a.ts", 400), ("a.mkv", 50), ("a.h264", 50)])
+def test_a_clip_that_is_served_without_a_length_is_read_whole_and_once(name, count, tmp_path):
+    content = clip(tmp_path / name, walk([30]) * count).read_bytes()
+    with streaming_server(lambda: [content]) as address, opened(address) as group:
+        assert [frame.number for frame in frames_of(group)] == list(range(count))
+
+
+def test_a_clip_that_is_served_no_faster_than_it_plays_ends_when_it_starts_again(tmp_path):
+    content = clip(tmp_path / "a.ts", walk(range(20, 60)), rate=20, options={"tune": "zerolatency"}).read_bytes()
+    pieces = [content[start : start + 376] for start in range(0, len(content), 376)]
+    with (
+        streaming_server(lambda: paced(pieces, 2.2 / len(pieces))) as address,
+        opened(address, notes=(notes := [])) as group,
+    ):
+        last = list(frames_of(group))[-1]
+    assert (last.number < 40, "so it is a recording" in notes[-1]) == (True, True)
+
+
+def test_one_that_stalls_floods_or_is_down_does_not_hold_up_the_others():
+    (image,), over = walk([30]), threading.Event()
+    stalling = itertools.chain([image] * 40, iter(over.wait, True))
+    with ExitStack() as stack, socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        feeds = paced(itertools.repeat(image)), stalling, itertools.repeat(image)
+        hosts = [*(stack.enter_context(mjpeg_camera(feed)) for feed in feeds), f"127.0.0.1:{closed.getsockname()[1]}"]
+        stack.callback(over.set)
+        group = stack.enter_context(opened(*(f"http://{host}/video" for host in hosts), notes=(notes := [])))
+        rounds, turns = group.rounds(2, lambda _: None), []
+        for _ in range(15):
+            wait_for(lambda: group.cameras[0].has_frame)
+            turns.append("".join(frame.name for frame in next(rounds)))
+    assert all("a" in first + second for first, second in itertools.pairwise(turns))
+    assert all(len(set(turn)) == len(turn) for turn in turns)
+    assert ("c" in "".join(turns), any(note.startswith("d cannot be reached") for note in notes)) == (True, True)
+
+
+def test_one_among_several_that_refuses_the_password_is_skipped(tmp_path):
+    with mjpeg_camera([], login="me:right") as host:
+        sources = f"http://me:wrong@{host}/video", str(clip(tmp_path / "b.mp4", walk([30] * 9)))
+        with opened(*sources, skipped=(skipped := [])) as group:
+            assert [frame.name for frame in frames_of(group)] == ["b"] * 9
+        with pytest.raises(UserError, match=r"a refuses .*\nb refuses"):
+            opened(sources[0], sources[0])
+    assert skipped == ["a refuses the user name or the password."]
+
+
+class MacCamera:
+    """A container that, like AVFoundation's, says "try again" between any two frames."""
+
+    def __init__(self, path):
+        self.container = av.open(str(path))
+        self.packets, self.asked = itertools.cycle([p for p in self.container.demux() if p.size]), 0
+
+    def __getattr__(self, name):
+        return getattr(self.container, name)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.container.close()
+
+    def demux(self):
+        self.asked += 1
+        if self.asked % 3 == 0:
+            yield next(self.packets)
+        raise av.BlockingIOError(errno.EAGAIN, "Resource temporarily unavailable")
+
+
+def test_a_device_that_has_no_frame_ready_is_not_taken_for_lost(tmp_path, monkeypatch):
+    path = clip(tmp_path / "a.avi", walk([30] * 3), "mjpeg", color_range=2)
+    monkeypatch.setattr(connecting, "connect", lambda _: MacCamera(path))
+    with opened("0", notes=(notes := [])) as group:
+        assert len(list(itertools.islice(frames_of(group), 10))) == 10
+    assert [note for note in notes if "Trying again" in note] == []
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        (errno.EACCES, "no permission on /dev/video0. Add the user to the group `video`"),
+        (errno.EBUSY, "in use by another program"),
+        (errno.ENOENT, "is not connected"),
+        (errno.ENOTTY, "Check that /dev/video0 is one that captures video"),
+    ],
+)
+def test_a_device_that_cannot_be_opened_says_why(code, message, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(code, "No")
+
+    monkeypatch.setattr(av, "open", refuse)
+    monkeypatch.setattr("sys.platform", "linux")
+    with pytest.raises(UserError, match=f"^camera 0 .*{message}"):
+        opened("0")

@@ -1,3 +1,4 @@
+import itertools
 from fractions import Fraction
 
 import av
@@ -6,8 +7,8 @@ import pytest
 from PIL import Image
 
 from rcnn_serve.video import files
-from rcnn_serve.video.decoding import Timeline
 from rcnn_serve.video.frame import VideoError
+from rcnn_serve.video.timing import Timeline
 from tests.support.clips import clip, walk
 from tests.support.datasets import put
 from tests.support.pictures import PNG, picture
@@ -100,7 +101,64 @@ def test_a_bad_packet_costs_one_frame_and_is_named(position, tmp_path):
     put(path, content[:start] + b"\xff" * 8 + content[start + 8 :])
     frames = read(path, notes := [])
     assert [round(10 * frame.time) for frame in frames] == [n for n in range(40) if n != lost]
-    assert notes == [f"Left out: damaged packets in {path} (1)."]
+    gap = f"{path} has no frames between {(lost - 1) / 10:.2f} s and {(lost + 1) / 10:.2f} s."
+    assert notes == [gap, f"Left out: damaged packets in {path} (1)."]
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.ts", "a.mp4", "a.avi", "a.flv"])
+@pytest.mark.parametrize("filler", [np.random.default_rng(0).bytes, bytes], ids=["noise", "zeros"])
+def test_reading_goes_on_after_damage_and_the_gap_is_reported_with_its_time(name, filler, tmp_path):
+    noise = np.random.default_rng(0).integers(0, 255, (60, 64, 96, 3), np.uint8)
+    options = {"g": "10", "crf": "12", "preset": "ultrafast"}
+    content = clip(path := tmp_path / name, map(Image.fromarray, noise), options=options).read_bytes()
+    third = len(content) // 3  # more than MPEG-TS searches at once
+    put(path, content[:third] + filler(third) + content[2 * third :])
+    frames = read(path, notes := [])
+    times = [frame.time for frame in frames]
+    gaps = [
+        f"{path} has no frames between {a:.2f} s and {b:.2f} s." for a, b in itertools.pairwise(times) if b - a > 0.25
+    ]
+    assert (times[-1], len(gaps), [note for note in notes if "between" in note]) == (5.9, 1, gaps)
+
+
+def test_one_damaged_stamp_makes_no_gap():
+    timeline, stamps = Timeline(), [0, 1, 5000, 3, -700, 5, None]
+    assert [timeline.place(a, 1, b) for a, b in itertools.pairwise(stamps)] == [0, 1, 2, 3, 4, 5]
+
+
+def test_of_two_video_streams_the_default_one_is_read(tmp_path):
+    with av.open(str(tmp_path / "a.mkv"), "w") as container:
+        streams = [container.add_stream("mpeg4", 10, width=width, height=48) for width in (32, 64)]
+        streams[1].disposition = av.stream.Disposition.default
+        for stream in streams:
+            container.mux([*stream.encode(av.VideoFrame.from_image(picture())), *stream.encode()])
+    assert [frame.size for frame in read(tmp_path / "a.mkv")] == [(64, 48)]
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "step"), [("a.h264", "libx264", 0.25), ("a.mjpeg", "mjpeg", 0.25), ("a.mp4", "libx264", 0.1)]
+)
+def test_a_given_rate_times_a_file_that_has_no_times(name, codec, step, tmp_path):
+    path = clip(tmp_path / name, walk([20] * 3), codec, color_range=2)
+    frames = list(files.frames(str(path), 1, (notes := []).append, fps=4))
+    assert ([frame.time for frame in frames], frames[0].rate) == ([0, step, 2 * step], 1 / step)
+    assert ["times of its own" in note for note in notes] == [True] * (step == 0.1)
+
+
+@pytest.mark.parametrize(
+    ("size", "matrix", "tag"), [((1280, 720), "ITU709", 2), ((720, 576), "ITU601", 2), ((1280, 720), "ITU601", 6)]
+)
+def test_an_untagged_video_has_the_colours_that_players_give_its_size(size, matrix, tag, tmp_path):
+    frame = av.VideoFrame.from_image(Image.new("RGB", size, (40, 200, 60)))
+    planes = frame.reformat(format="yuv420p", dst_colorspace=matrix, dst_color_range=1).to_ndarray()
+    (read_back,) = read(clip(tmp_path / "a.mp4", [av.VideoFrame.from_ndarray(planes, "yuv420p")], colorspace=tag))
+    assert read_back.content.getpixel((9, 9)) == pytest.approx((40, 200, 60), abs=4)
+
+
+def test_a_pixel_aspect_that_changes_midway_is_followed(tmp_path):
+    wide = clip(tmp_path / "b.ts", [picture().resize((64, 96))] * 20, sample_aspect_ratio=Fraction(2))
+    put(tmp_path / "a.ts", clip(tmp_path / "a.ts", [picture()] * 70).read_bytes() + wide.read_bytes())
+    assert [frame.size for frame in read(tmp_path / "a.ts", [])] == [(128, 96)] * 90
 
 
 @pytest.mark.parametrize("seconds", [1, 6], ids=["short sound", "long sound"])
@@ -137,7 +195,7 @@ def test_a_playlist_is_not_followed(name, text, tmp_path, monkeypatch):
         assert len(list(container.decode())) == 5
     with pytest.raises(VideoError, match="is a playlist"):
         read(tmp_path / name)
-    monkeypatch.setattr(files, "_LISTS", ())  # the guard is not that list, which only words the message
+    monkeypatch.setattr(files, "PLAYLIST_STARTS", ())  # the guard is not that list, which only words the message
     with pytest.raises(VideoError, match="cannot be read"):
         read(tmp_path / name)
 
