@@ -149,6 +149,8 @@ def test_a_tiff_of_several_pages_is_refused_where_one_result_would_stand_for_it(
     for image in (path, [str(path)], path.read_bytes()):
         with pytest.raises(UserError, match=r"has 2 pages.*Predictor\.stream"):
             predictor(image)
+    with pytest.raises(UserError, match="has 2 pages"):
+        next(predictor.stream([path]))
     assert [len(result) for result in predictor.stream(path)] == [1, 2]
     with Image.open(path) as pages:
         pages.seek(1)
@@ -190,11 +192,10 @@ def test_a_stream_of_nothing_is_refused(predictor):
 def test_a_result_never_shows_another_picture_than_its_own(predictor, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     picture().save("a.bmp")
-    results = [predictor("a.bmp"), next(predictor.stream("a.bmp"))]
+    results = [predictor("a.bmp"), *predictor.stream("a.bmp"), [*predictor.stream(["a.bmp"] * 4, track=True)][-1]]
     monkeypatch.chdir(tmp_path.parent)
-    assert results[0].crops()[0].getpixel((5, 5)) == (255, 0, 0)
+    assert [result.crops()[0].getpixel((5, 5)) for result in results] == [(255, 0, 0)] * 3
     THREE.save(tmp_path / "a.bmp")
     for use in (use for result in results for use in (result.draw, result["red"].crops)):
-        monkeypatch.chdir(tmp_path)
         with pytest.raises(UserError, match=r"^a\.bmp has changed since it was searched"):
             use()

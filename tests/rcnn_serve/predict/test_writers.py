@@ -204,6 +204,7 @@ def test_an_image_that_is_replaced_after_its_detection_is_not_copied_beside_thos
     done = run("a.png", "--format", "yolo", "--out", "out")
     assert (done.status, list(Path("out").rglob("a.*"))) == (1, [])
     assert "a.png has changed since it was searched" in done.err
+    assert done.err.count("a.png") == 1
 
 
 def test_a_secret_in_an_address_is_in_no_line_and_no_file_name(run, monkeypatch):
