@@ -10,7 +10,7 @@ from model.store.versions import StoredModel
 from tests.support import tiny
 from tests.support.command import rcnn_serve
 from tests.support.pictures import encode, picture
-from tests.support.runs import Run
+from tests.support.runs import Run, patches
 from tests.support.service import Service, boxes_of
 from tests.support.waiting import wait_for
 
@@ -55,3 +55,17 @@ def test_corrected_captures_train_the_next_live_version(spotter, tmp_path):
         assert rcnn_serve("store", "pin", "2", cwd=tmp_path).returncode == 0
         (result,) = service.serving(2).detect(scene(30, 28), max_detections=1).json()["results"]
     np.testing.assert_allclose(boxes_of(result)["brick"], (30, 28, 70, 68), atol=8)
+
+
+def test_a_model_from_25_photos_is_followed_by_one_that_is_compared_on_new_photos_alone(tmp_path):
+    for number, file in enumerate(sorted(patches(tmp_path / "all", train=57, val=1).glob("train/*.png"))):
+        (folder := tmp_path / ("first" if number < 25 else "corrected")).mkdir(exist_ok=True)
+        for each in (file, file.with_suffix(".xml")):
+            each.rename(folder / each.name)
+    trunk = tiny.write_trunk(tmp_path / "trunk.safetensors")
+    run = Run(tmp_path, "--trunk-weights", trunk, "--data", "first", "--checkpoint-every", 60, "--learning-rate", 0.01)
+    assert "Every image trains" in run("--steps", 1).output
+    output = run("--data", "corrected", "--steps", 60).output
+    assert ("15 photos that trained neither" in output, "Published version 2" in output) == (True, True), output
+    first, second = (set(StoredModel(run.store).manifest(version).provenance.trained_on) for version in (1, 2))
+    assert (first < second, len(second)) == (True, 57 - 15)
