@@ -86,6 +86,7 @@ def test_compose_rolls_back_predicts_and_evaluates_as_the_stores_owner(root):
     ("ours", "words"),
     [
         (["training"], "`chown 10001:10001 {root}/model-store`"),
+        (["model-store"], "`chown 10001:10001 {root}/training`"),
         (["training", "model-store"], "training/data does not exist"),
     ],
 )

@@ -66,3 +66,8 @@ def test_a_padded_batch_under_xla_finds_what_the_cpu_finds(version):
         assert ours.classes[:5].tolist() == theirs.classes[:5].tolist() != []
         np.testing.assert_allclose(ours.scores[:5], theirs.scores[:5], atol=1e-3)
         np.testing.assert_allclose(ours.boxes[:5], theirs.boxes[:5], atol=0.1)
+
+
+def test_float16_passes_the_self_test(version):
+    loaded = fastest(version, verify(version), precision="float16", device="gpu")
+    assert (loaded.precision, loaded.reason) == ("float16", "float16 was asked for.")
