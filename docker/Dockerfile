@@ -48,17 +48,21 @@ COPY training /opt/rcnn-serve/code/training
 COPY rcnn_serve /opt/rcnn-serve/code/rcnn_serve
 RUN python -m compileall -q /opt/rcnn-serve/code && chmod -R a+rX /opt/rcnn-serve
 
+# hadolint ignore=DL3006
+FROM ${TRAIN_ON}-libraries AS train-libraries
+RUN pip install --no-cache-dir --constraint /opt/project/constraints.txt "/opt/project[train]"
+
 # Only training reads these files: a version holds all the weights that it needs.
-FROM default-model AS training-weights
+FROM train-libraries AS training-weights
+COPY --from=default-model /tmp/hub /tmp/hub
+COPY model /opt/rcnn-serve/code/model
 RUN HF_HUB_CACHE=/tmp/hub python -c "from model.network import dinov2; dinov2.fetch(dinov2.WEIGHTS)" \
     && install -D -m 644 /tmp/hub/models--facebook--detr-resnet-50/snapshots/*/model.safetensors \
         "$DETECTOR_WEIGHTS_DIR/facebook/detr-resnet-50/model.safetensors" \
     && install -D -m 644 /tmp/hub/models--facebook--dinov2-small/snapshots/*/model.safetensors \
         "$DETECTOR_WEIGHTS_DIR/facebook/dinov2-small/model.safetensors"
 
-# hadolint ignore=DL3006
-FROM ${TRAIN_ON}-libraries AS train
-RUN pip install --no-cache-dir --constraint /opt/project/constraints.txt "/opt/project[train]"
+FROM train-libraries AS train
 COPY --from=product /opt/rcnn-serve /opt/rcnn-serve
 COPY --from=training-weights /opt/rcnn-serve/weights /opt/rcnn-serve/weights
 ENV XDG_CACHE_HOME=/cache

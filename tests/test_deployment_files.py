@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -111,6 +112,16 @@ def test_only_the_training_image_holds_the_hubs_files(source):
     assert [name for name, text in stages.items() if "--from=training-weights" in text] == ["train"]
 
 
+def test_a_build_step_without_tensorflow_imports_none():
+    stages = {re.search(r" AS (\S+)", text)[1]: text for text in DOCKERFILE.split("\nFROM ")[1:]}
+    lean = "".join(text for text in stages.values() if not text.startswith("train-libraries"))
+    imports = [f"import {name}.__main__" for name in re.findall(r"python -m (model[\w.]+)", lean)]
+    imports += re.findall(r'python -c "([^;"]+)', lean)
+    assert "import model.bundled.__main__" in imports
+    code = "; ".join(["import sys", "sys.modules['tensorflow'] = sys.modules['keras'] = None", *imports])
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
+
+
 def test_bind_opens_only_the_service_which_is_told_of_it():
     (published,) = SERVICES["detector"]["ports"]
     assert published.startswith(SERVICES["detector"]["environment"]["DETECTOR_PUBLISHED_ON"] + ":")
@@ -146,7 +157,7 @@ def test_kubernetes_does_not_overwrite_the_port_setting_with_a_service_link():
 def test_the_job_has_valid_flags_resumes_from_a_volume_and_retries_only_what_may_pass():
     job = read("k8s/jobs/train/job.yaml")["spec"]
     arguments = run_parser().parse_args(job["template"]["spec"]["containers"][0]["args"])
-    assert arguments.run_dir.is_relative_to("/training")
+    assert Path(arguments.run_dir).is_relative_to("/training")
     eviction, mistakes = job["podFailurePolicy"]["rules"]
     assert (eviction["action"], mistakes["action"], mistakes["onExitCodes"]["operator"]) == ("Ignore", "FailJob", "In")
     with pytest.raises(SystemExit) as wrong_flag:
