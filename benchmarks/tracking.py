@@ -35,7 +35,7 @@ from rcnn_serve.predict import sources
 from rcnn_serve.predict.results import results
 from rcnn_serve.video.following import Follower
 from rcnn_serve.video.frame import Frame
-from rcnn_serve.video.regions import Regions
+from rcnn_serve.video.regions import LinesAndZones
 
 VTEST = "/usr/share/doc/opencv-doc/examples/data/vtest.avi"  # on Debian
 LINES = {"west": (200, 0, 200, 576), "middle": (384, 0, 384, 576), "road": (520, 190, 767, 290)}
@@ -93,18 +93,19 @@ def cameras(model: str, video: str, folder: Path, frames: int) -> None:
         footage.write(clip, footage.read(video, 0, frames), _CAMERA_RATE)
     alone = _predict(model, clip, *_FLAGS)
     with footage.cameras(clip, _CAMERAS, _CAMERA_RATE) as sent:
+        single = _predict(model, min(sent), *_FLAGS, "--frames", 3 * _CAMERA_RATE)
         live = _predict(model, *sent, *_FLAGS, "--frames", frames // _CAMERAS)
-    delays, firsts = [], {}
+    delays: list[float] = []
+    firsts: dict[str, int] = {}
     for line, printed in zip(live.lines, live.printed, strict=True):
         # A camera's first frame is taken to be the last that was sent before it arrived. The rest go by their numbers.
         times, arrived = sent[line["name"]], datetime.fromisoformat(line["clock"]).timestamp()
         first = firsts.setdefault(line["name"], bisect.bisect(times, arrived) - 1)
         delays.append(printed - times[first + line["frame"]])
-    extra = (live.mebibytes - alone.mebibytes) / _CAMERAS
-    print(f"One file: {alone.rate:.1f} frames a second, {alone.mebibytes:.0f} MiB")
-    print(
-        f"{_CAMERAS} cameras: {live.rate:.1f}, or {live.rate / alone.rate:.2f} of that; {extra:.0f} MiB more for each"
-    )
+    extra = (live.mebibytes - single.mebibytes) / (_CAMERAS - 1)
+    share = live.rate / alone.rate
+    print(f"Frames a second. One file: {alone.rate:.1f}. {_CAMERAS} cameras: {live.rate:.1f}, or {share:.2f} of that")
+    print(f"MiB. One file: {alone.mebibytes:.0f}. One camera: {single.mebibytes:.0f}. Each further one: {extra:.0f}")
     print(f"From sending to printing: {statistics.median(delays):.2f} s at the median, {max(delays):.2f} s at most")
 
 
@@ -121,7 +122,7 @@ def crowd(manifest: Manifest, rounds: int) -> None:
     """Tracking and counting alone, on boxes that wander about one frame."""
     size, random = (1920, 1080), np.random.default_rng(0)
     scene = Image.fromarray(random.integers(0, 255, (54, 96, 3), np.uint8)).resize(size)
-    regions = Regions.of(LINES, ZONES)
+    regions = LinesAndZones.of(LINES, ZONES)
 
     def milliseconds(count: int, steps: int = 20) -> float:
         follower, seconds = Follower(manifest, Filter(), regions, size, print), 0.0
@@ -159,7 +160,7 @@ def picture(predictor: Predictor, video: str, path: Path) -> None:
 
 def _stream(loaded: Loaded, manifest: Manifest, video: str, tracks: bool) -> Iterator[Prediction]:
     """As `predict` makes its lines."""
-    regions = Regions.of(LINES, ZONES) if tracks else None
+    regions = LinesAndZones.of(LINES, ZONES) if tracks else None
     source = sources.named([video], sources.Pace.of(1, None, tracks, tracks), print, print)
     for _, result in results(loaded, manifest, source, Filter(), regions):
         assert isinstance(result, Prediction)

@@ -27,7 +27,8 @@ from model.store.manifest import Manifest
 from rcnn_serve.given import as_input
 from rcnn_serve.predict import sources
 from rcnn_serve.predict.results import results
-from rcnn_serve.video.regions import Regions
+from rcnn_serve.video import site
+from rcnn_serve.video.regions import LinesAndZones
 
 _log = logging.getLogger("rcnn_serve")
 
@@ -161,7 +162,7 @@ class Predictor:
 
     def stream(
         self,
-        source: int | ImageLike | Iterable[ImageLike],
+        source: int | ImageLike | Iterable[ImageLike] | Mapping[str, Any],
         threshold: Threshold = None,
         *,
         labels: Classes | None = None,
@@ -171,6 +172,8 @@ class Predictor:
         lines: Mapping[str, Sequence[Any]] | None = None,
         zones: Mapping[str, Sequence[Any]] | None = None,
         fps: float | None = None,
+        join: bool = False,
+        skip_still: bool = True,
     ) -> Generator[Prediction]:
         """Detect, and optionally follow and count, the objects in a video, a camera or many images, one by one.
 
@@ -178,7 +181,8 @@ class Predictor:
 
         Args:
             source: A video, a stream's address, a camera's number, a folder, a pattern such as `"**/*.jpg"`, a TIFF
-                of several pages, or an iterable of images.
+                of several pages, or an iterable of images. Several cameras are a dict by name, whose values are
+                each an address, or a dict with a `source` and its own `lines` and `zones`.
             threshold: As in a call.
             labels: As in a call.
             max_detections: As in a call.
@@ -186,7 +190,9 @@ class Predictor:
             track: Give each object a number that stays with it. `lines` and `zones` imply it.
             lines: By name, the `(x1, y1, x2, y2)` of each line whose crossings are counted.
             zones: By name, the corners of each area whose objects are counted.
-            fps: The rate of images, which have no times of their own.
+            fps: The rate of images, and of a video that has no times of its own.
+            join: Read the videos of a folder, a pattern or a list as the parts of one recording.
+            skip_still: Give a frame that has not changed the boxes of the one before, without running the model.
 
         Returns:
             A generator of a `Prediction` for each frame or image. Closing it lets a camera go.
@@ -201,14 +207,26 @@ class Predictor:
         if not isinstance(source, Iterable | numbers.Integral | os.PathLike | Image.Image):
             raise UserError(f"source is {type(source).__name__}. Pass a path, a camera's address or number, or images.")
         wanted = self._filter(threshold, labels, max_detections)
-        regions = Regions.of(lines, zones)
-        if track := track or bool(regions):
+        regions = LinesAndZones.of(lines, zones)
+        cameras = site.of_tables(source, lines, zones) if isinstance(source, Mapping) else None
+        if track := track or bool(regions) or any(camera.regions for camera in (cameras or {}).values()):
             extras.require("track", "Tracking")
-        pace = sources.Pace.of(every, fps, track, in_sequence=True)
+        pace = sources.Pace.of(every, fps, track, in_sequence=True, join=join, skips_stills=skip_still)
 
         def generate() -> Generator[Prediction]:
             failures: list[str] = []  # raised last, since frames from before a video's cut are still on their way
-            with closing(sources.of_program(source, pace, failures.append, _log.warning)) as opened:
+
+            def skip(reason: str) -> None:
+                failures.append(reason)
+                if cameras:  # the others may go on for ever
+                    _log.warning(reason)
+
+            opened = (
+                sources.of_cameras(cameras, pace, skip, _log.warning)
+                if cameras
+                else sources.of_program(source, pace, skip, _log.warning)
+            )
+            with closing(opened):
                 opened.check(regions)
                 for _, result in results(self._model(), self._manifest, opened, wanted, regions if track else None):
                     if isinstance(result, ImageError):

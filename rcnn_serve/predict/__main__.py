@@ -35,7 +35,7 @@ from rcnn_serve.predict.writers.drawn import DrawnWriter
 from rcnn_serve.predict.writers.visits import VisitsWriter
 from rcnn_serve.video import addresses, site
 from rcnn_serve.video.frame import Moment
-from rcnn_serve.video.regions import Regions
+from rcnn_serve.video.regions import LinesAndZones
 from rcnn_serve.video.tracked import TrackedPrediction
 
 
@@ -155,7 +155,9 @@ def predict(arguments: argparse.Namespace) -> int:
         return _run(arguments, feed, wanted, regions, tally)
 
 
-def _run(arguments: argparse.Namespace, feed: sources.Feed, wanted: Filter, regions: Regions, tally: Tally) -> int:
+def _run(
+    arguments: argparse.Namespace, feed: sources.Feed, wanted: Filter, regions: LinesAndZones, tally: Tally
+) -> int:
     every_regions = regions, *feed.regions.values()
     # Pictures first: they can be taken back if the labels fail, and a line cannot.
     chosen: dict[type[Writer], object] = {
@@ -167,7 +169,11 @@ def _run(arguments: argparse.Namespace, feed: sources.Feed, wanted: Filter, regi
     }
     kinds = [kind for kind, is_wanted in chosen.items() if is_wanted]
     entries = [entry for kind in reversed(kinds) for entry in kind.entries]
-    out = Destination(arguments.out, feed.files, entries, arguments.overwrite) if arguments.out else None
+    out = (
+        Destination(arguments.out, feed.files, entries, arguments.overwrite, bool(feed.regions))
+        if arguments.out
+        else None
+    )
     folder, stored = locate(arguments.model, arguments.name)
     manifest = sizes.resized(stored, arguments.image_size, arguments.tile)
     wanted.check(manifest)

@@ -26,10 +26,16 @@ _File = TypeVar("_File", bound=GrowingFile)
 class Destination:
     """Every file is made through it, so that each is recorded as ours, and each label file as a model's."""
 
-    def __init__(self, folder: Path, files: Sequence[str], entries: Sequence[str], overwrite: bool) -> None:
-        """`files` will be read, or else a camera, and `entries` made in `folder`. Nothing changes before `opened`."""
+    def __init__(
+        self, folder: Path, files: Sequence[str], entries: Sequence[str], overwrite: bool, by_name: bool = False
+    ) -> None:
+        """`files` will be read, and `entries` made in `folder`. Nothing changes before `opened`.
+
+        `by_name` is for cameras, whose names are no paths even where a file stands in for one.
+        """
         self.folder = folder
-        self._root = os.path.commonpath(list({os.path.dirname(os.path.abspath(p)) for p in files})) if files else None
+        folders = [] if by_name else list({os.path.dirname(os.path.abspath(path)) for path in files})
+        self._root = os.path.commonpath(folders) if folders else None
         self._stems: dict[str, str] = {}
         self._taken = {"classes", "labels"}  # as .txt files, YOLO readers take these for the list of classes
         self._numbered = "", 0, ""  # the latest page or frame, which each writer asks for

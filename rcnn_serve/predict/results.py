@@ -15,7 +15,7 @@ from model.inference.streaming import predict_all
 from model.store.manifest import Description
 from rcnn_serve.predict.sources import Feed
 from rcnn_serve.video.frame import DeferredPicture, Frame, Moment
-from rcnn_serve.video.regions import Regions
+from rcnn_serve.video.regions import LinesAndZones
 from rcnn_serve.video.stills import StillFrames
 
 _MOST_STILLS = 8  # that wait behind the frames which the model is working on
@@ -28,7 +28,7 @@ class _Detected(NamedTuple):
 
 
 def results(
-    loaded: Loaded, model: Description, feed: Feed, wanted: Filter, regions: Regions | None
+    loaded: Loaded, model: Description, feed: Feed, wanted: Filter, regions: LinesAndZones | None
 ) -> Iterator[tuple[Input, Prediction | ImageError]]:
     """With `regions`, even empty ones, objects are tracked. A camera's own lines and zones take their place."""
     if regions is None:
@@ -39,7 +39,7 @@ def results(
 
 
 def _followed(
-    detected: Iterable[_Detected], model: Description, feed: Feed, wanted: Filter, regions: Regions
+    detected: Iterable[_Detected], model: Description, feed: Feed, wanted: Filter, regions: LinesAndZones
 ) -> Iterator[tuple[Input, Prediction | ImageError]]:
     from rcnn_serve.video.following import Follower
 

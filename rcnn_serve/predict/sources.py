@@ -22,7 +22,7 @@ from rcnn_serve.given import as_input
 from rcnn_serve.predict import ordering
 from rcnn_serve.video import addresses, site
 from rcnn_serve.video.frame import Frame, Moment, VideoError, with_last_marked
-from rcnn_serve.video.regions import Regions
+from rcnn_serve.video.regions import LinesAndZones
 from rcnn_serve.video.site import NamedCamera
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ class Feed(ABC):
     """The inputs of one run."""
 
     files: Sequence[str] = ()
-    regions: Mapping[str, Regions] = {}  # of the cameras that have their own, by name
+    regions: Mapping[str, LinesAndZones] = {}  # of the cameras that have their own, by name
     is_empty = is_live = False
 
     def __init__(self, pace: Pace, note: Note) -> None:
@@ -88,7 +88,7 @@ class Feed(ABC):
         """For each camera, the frames that were left out since the model was slower."""
         return {}
 
-    def check(self, regions: Regions) -> None:  # noqa: B027
+    def check(self, regions: LinesAndZones) -> None:  # noqa: B027
         """Refuses lines and zones that lie outside a frame, as far as sizes can be known before the run."""
 
     def close(self) -> None:  # noqa: B027
@@ -113,6 +113,10 @@ def of_program(source: int | ImageLike | Iterable[ImageLike], pace: Pace, skip: 
         return _Cameras({addresses.name(str(source)): str(source)}, {}, pace, skip, note)
     if isinstance(source, str | os.PathLike):
         return named([os.fspath(source)], pace, skip, note)
+    if pace.join:
+        if not (isinstance(source, Sequence) and all(isinstance(each, str | os.PathLike) for each in source)):
+            raise UserError("Only video files can be joined. Pass their paths, a folder or a pattern.")
+        return named(list(map(os.fspath, source)), pace, skip, note)  # type: ignore[arg-type]
     is_one = isinstance(source, bytes | bytearray | Image.Image) or (isinstance(source, np.ndarray) and source.ndim < 4)
     return _Images([source] if is_one else source, pace, note)  # type: ignore[arg-type, list-item]
 
@@ -132,7 +136,7 @@ class _Images(Feed):
 
 class _Cameras(Feed):
     def __init__(
-        self, sources: Mapping[str, str], regions: Mapping[str, Regions], pace: Pace, skip: Skip, note: Note
+        self, sources: Mapping[str, str], regions: Mapping[str, LinesAndZones], pace: Pace, skip: Skip, note: Note
     ) -> None:
         super().__init__(pace, note)
         if pace.join:
@@ -143,7 +147,8 @@ class _Cameras(Feed):
             extras.require("video", name)
         from rcnn_serve.video.camera_group import CameraGroup
 
-        self.regions, self._common = regions, Regions()
+        self.regions, self._common = regions, LinesAndZones()
+        self.files = [source for source in sources.values() if not addresses.is_camera(source)]
         self._group = CameraGroup(sources, pace.every, pace.fps, skip, note, pace.frames)
         self.is_live = len(sources) > 1 or self._group.cameras[0].is_live
 
@@ -157,7 +162,7 @@ class _Cameras(Feed):
     def dropped(self) -> dict[str, int]:
         return {camera.name: camera.dropped for camera in self._group.cameras if camera.dropped}
 
-    def check(self, regions: Regions) -> None:
+    def check(self, regions: LinesAndZones) -> None:
         self._common = regions
         for camera in self._group.cameras:
             self._check(camera)
@@ -243,7 +248,7 @@ class _Files(Feed):
                 total += self._pace.used(sum(filter(None, lengths)))
         return total
 
-    def check(self, regions: Regions) -> None:
+    def check(self, regions: LinesAndZones) -> None:
         for sequence in self._sequences if regions else ():
             with contextlib.suppress(images.ImageError):  # the run will name it
                 for first in itertools.islice(self._inputs(sequence, lambda _: None, lambda _: None), 1):

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from rcnn_serve.video.events import Crossing, Visit
-from rcnn_serve.video.regions import EDGE_SHARE, Line, Point, Regions, Zone
+from rcnn_serve.video.regions import EDGE_SHARE, Line, LinesAndZones, Point, Zone
 from rcnn_serve.video.sides import FAR, Depths, Side, When
 from rcnn_serve.video.tracking import Followed
 
@@ -49,7 +49,7 @@ class TrackCounter:
     """For one video, whose frames have `size`. It counts the classes at the positions `wanted`."""
 
     def __init__(
-        self, regions: Regions, size: tuple[int, int], classes: Sequence[str], wanted: Collection[int]
+        self, regions: LinesAndZones, size: tuple[int, int], classes: Sequence[str], wanted: Collection[int]
     ) -> None:
         self._regions, self._size, self._classes, self._wanted = regions, size, classes, wanted
         self._borders = {zone.name: zone.border(*size) for zone in regions.zones}

@@ -4,7 +4,10 @@ import contextlib
 import itertools
 import os
 import uuid
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import av
@@ -18,6 +21,7 @@ from rcnn_serve.video.timing import Gaps, Timeline
 
 _SLACK_SECONDS = 0.5
 _MISSING_SECONDS = 5.0  # longer than a track waits
+_AHEAD = 4  # frames
 _ROUNDING = 0.002  # seconds
 _NOT_VIDEO = ("tty", "bin", "xbin", "adf", "idf", "ico", "image2", "_pipe")  # FFmpeg also plays text and stills
 PLAYLIST_STARTS = (b"#EXTM3U", b"ffconcat", b"v=0")
@@ -91,10 +95,11 @@ class Recording:
         decoder.stream.codec_context.thread_type = "AUTO" if self._every > 1 else "SLICE"
         ends: dict[int, float] = {}  # seconds, by stream
         before = self._count
-        for time, decoded in self._timed(name, decoder, _decoded(decoder, packets, ends)):
-            self._count += 1
-            if (number := self._count - 1) % self._every == 0:
-                yield Frame(name, decoded.picture, self._name, number, time, decoder.rate / self._every)
+        with contextlib.closing(_ahead(_decoded(decoder, packets, ends))) as coming:
+            for time, decoded in self._timed(name, decoder, coming):
+                self._count += 1
+                if (number := self._count - 1) % self._every == 0:
+                    yield Frame(name, decoded.picture, self._name, number, time, decoder.rate / self._every)
         if self._count == before:
             raise VideoError("has no frames.")
         if decoder.damaged:
@@ -134,6 +139,16 @@ def _decoded(decoder: VideoDecoder, packets: Iterable["av.Packet[Any]"], ends: d
         if packet.stream_index == decoder.stream.index:
             yield from decoder.decode(packet)
     yield from decoder.decode(None)
+
+
+def _ahead(frames: Iterator[Decoded]) -> Generator[Decoded]:
+    """A thread decodes the next few meanwhile. Where the model has little to do, decoding is most of the work."""
+    with ThreadPoolExecutor(1, "video") as pool:
+        following = partial(next, frames, None)
+        coming = deque(pool.submit(following) for _ in range(_AHEAD))
+        while (each := coming.popleft().result()) is not None:
+            coming.append(pool.submit(following))
+            yield each
 
 
 def _lateness(decoder: VideoDecoder, first: Decoded) -> float:

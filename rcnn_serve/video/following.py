@@ -12,7 +12,7 @@ from model.store.manifest import Description
 from rcnn_serve.video.camera_motion import CameraMotion
 from rcnn_serve.video.counting import TrackCounter
 from rcnn_serve.video.frame import Moment
-from rcnn_serve.video.regions import Point, Regions
+from rcnn_serve.video.regions import LinesAndZones, Point
 from rcnn_serve.video.sides import When
 from rcnn_serve.video.sightings import WEAKEST, Kinds
 from rcnn_serve.video.tracked import TrackedPrediction
@@ -38,7 +38,9 @@ def needed(model: Description, wanted: Filter) -> Filter:
 class Follower:
     """For one video or camera. It works in the pixels of the first frame, which has `size`, whatever size follows."""
 
-    def __init__(self, model: Description, wanted: Filter, regions: Regions, size: tuple[int, int], note: Note) -> None:
+    def __init__(
+        self, model: Description, wanted: Filter, regions: LinesAndZones, size: tuple[int, int], note: Note
+    ) -> None:
         self._model, self._wanted, self._regions, self._size, self._note = model, wanted, regions, size, note
         classes, shows = wanted.classes(model), np.full(len(model.classes), np.inf)
         shows[classes] = wanted.thresholds(model)[classes]

@@ -86,7 +86,7 @@ class Zone:
 
 
 @dataclass(frozen=True)
-class Regions:
+class LinesAndZones:
     lines: Sequence[Line] = ()
     zones: Sequence[Zone] = ()
 
@@ -94,11 +94,11 @@ class Regions:
         return bool(self.lines or self.zones)
 
     @staticmethod
-    def of(lines: Mapping[str, Any] | None, zones: Mapping[str, Any] | None) -> "Regions":
+    def of(lines: Mapping[str, Any] | None, zones: Mapping[str, Any] | None) -> "LinesAndZones":
         """Each value is a flat sequence of coordinates, or one of points."""
         if not all(isinstance(named, Mapping | None) for named in (lines, zones)):
             raise UserError("Lines and zones need names: pass a dict, as in lines={'door': (384, 0, 384, 576)}.")
-        return Regions(
+        return LinesAndZones(
             [_line(*item) for item in (lines or {}).items()], [_zone(*item) for item in (zones or {}).items()]
         )
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from model.errors import UserError
 from rcnn_serve.video import addresses
-from rcnn_serve.video.regions import Regions, from_flags
+from rcnn_serve.video.regions import LinesAndZones, from_flags
 
 _KEYS = "source", "lines", "zones"
 _EXAMPLE = 'Give each camera a table, such as [cameras.front], with source = "rtsp://...".'
@@ -16,12 +16,12 @@ _EXAMPLE = 'Give each camera a table, such as [cameras.front], with source = "rt
 
 class NamedCamera(NamedTuple):
     source: str  # an address, a camera's number, or a video file
-    regions: Regions
+    regions: LinesAndZones
 
 
 def from_command(
     words: Sequence[str], named: Sequence[str], file: Path | None, lines: Iterable[str], zones: Iterable[str]
-) -> tuple[dict[str, NamedCamera], Regions]:
+) -> tuple[dict[str, NamedCamera], LinesAndZones]:
     """The cameras by name, if the run has any, and the lines and zones that are for every source.
 
     `words` are the plain sources, and the rest the values of --camera, --cameras, --line and --zone.
@@ -43,19 +43,22 @@ def from_command(
                 raise UserError(f"{flag} {title}: there is no camera {camera!r}. There are: {', '.join(tables)}.")
             else:
                 _add(tables[camera], camera, kind, {name: points})
-    for camera, table in tables.items():
-        for kind, regions in common.items():
-            _add(table, camera, kind, regions)
-    return of_tables(tables), Regions.of(common["lines"], common["zones"])
+    return of_tables(tables, **common) if tables else {}, LinesAndZones.of(**common)
 
 
-def of_tables(tables: Mapping[str, Any]) -> dict[str, NamedCamera]:
-    """Each value is a source, or a mapping with one and with `lines` and `zones`."""
+def of_tables(
+    tables: Mapping[str, Any], lines: Mapping[str, Any] | None, zones: Mapping[str, Any] | None
+) -> dict[str, NamedCamera]:
+    """Each value is a source, or a mapping with one and with its own lines and zones. All get `lines` and `zones`."""
+    if not tables:
+        raise UserError("There is no camera to read.")
     cameras = {}
     for name, given in tables.items():
         table = _checked(name, given)
+        _add(table, name, "lines", lines or {})
+        _add(table, name, "zones", zones or {})
         try:
-            cameras[name] = NamedCamera(table["source"], Regions.of(table.get("lines"), table.get("zones")))
+            cameras[name] = NamedCamera(table["source"], LinesAndZones.of(table.get("lines"), table.get("zones")))
         except UserError as error:
             raise UserError(f"{name}: {error}") from None
     return cameras

@@ -9,10 +9,10 @@ from rcnn_serve.video.frame import DeferredPicture
 
 _CELL = 4  # of the model's pixels, which are averaged: half of the smallest object that it finds
 _MOST_LIGHT = 0.25  # the share by which the picture may brighten or darken. Beyond it, the model may see other things
-_NEVER_LIGHT = 90  # levels of 255: more than that and the most noise together
-_NOISE = 6.5 * 1.4826  # in median differences: six and a half standard deviations
+_NEVER_LIGHT = 92  # levels of 255: more than that and the most noise together
+_NOISE = 8 * 1.4826  # in median differences: eight standard deviations, since compression makes noise lumpy
 # By the side of the patch of cells that is averaged: the levels of 255 that are always noise, and that never are.
-_LEVELS = {1: (9.0, 24.0), 2: (6.0, 14.0), 4: (4.5, 9.0)}
+_LEVELS = {1: (12.0, 26.0), 2: (8.0, 16.0), 4: (5.5, 10.0)}
 
 
 class StillFrames:

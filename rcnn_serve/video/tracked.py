@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 from model.imaging import drawing
 from model.inference.prediction import Prediction
 from rcnn_serve.video.events import Crossing, Visit
-from rcnn_serve.video.regions import Line, Point, Regions
+from rcnn_serve.video.regions import Line, LinesAndZones, Point
 
 _LINE, _ZONE, _PANEL = "#ffd60a", "#4cf0ff", "#1c2330"
 _MOST_GRID_LINES = 14
@@ -22,7 +22,7 @@ class TrackedPrediction(Prediction):
     visits: Sequence[Visit] = ()  # that have ended with this frame
     staying: Sequence[Visit] = ()  # the visits that go on
     # The regions and trails are in the first frame's pixels. In this one they are shifted, and then scaled.
-    _regions: Regions = field(default=Regions(), repr=False)
+    _regions: LinesAndZones = field(default=LinesAndZones(), repr=False)
     _trails: Mapping[int, Sequence[Point]] = field(default_factory=dict, repr=False)
     _view: tuple[Point, Point] = field(default=((0, 0), (1, 1)), repr=False)
     _has_grid: bool = field(default=False, repr=False)

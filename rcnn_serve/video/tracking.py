@@ -47,13 +47,15 @@ class Tracker:
         self._kinds, self._shows = kinds, shows
         self._now = Now(np.nan, 0, size)
         self._keys = self._numbers = 0
+        self._latest: tuple[Sightings, np.ndarray] | None = None  # with the key of each one's track, or -1
 
     def update(self, seen: Sightings, time: float, camera_shift: Point = (0, 0)) -> Tracked:
         self._advance(time, camera_shift)
-        matches = match(self.tracks, seen, self._kinds, self._now)
+        matches = self._match(seen)
         is_clear = seen.is_clear((matches.owners >= 0) | seen.is_strong)
         self._correct(seen, matches, is_clear)
         owners = self._begin(seen, matches.owners)
+        self._latest = seen, np.append(self.tracks["key"], -1)[owners]
         self._vote(seen, owners)
         self._number(seen, owners, is_clear)
         self._watch_edges()
@@ -84,6 +86,12 @@ class Tracker:
                 points[:] += camera_shift
             for corners in (every["box"], every["expected"], every["first_box"]):
                 corners[:] += camera_shift * 2
+
+    def _match(self, seen: Sightings) -> Matches:
+        if self._latest is None or self._latest[0] is not seen:
+            return match(self.tracks, seen, self._kinds, self._now)
+        keys = self._latest[1]  # the frame has not changed, so each box is whose it was
+        return Matches(np.where(keys < 0, -1, self.tracks["key"].searchsorted(keys)), np.zeros(len(keys), bool), False)
 
     def _correct(self, seen: Sightings, matches: Matches, is_clear: np.ndarray) -> None:
         """Brings each matched track's motion, looks and proof up to date."""

@@ -7,6 +7,7 @@ import av
 import pytest
 
 from model.errors import UserError
+from rcnn_serve import Predictor
 from rcnn_serve.video import site
 from tests.support.clips import clip, walk
 from tests.support.datasets import put
@@ -90,3 +91,24 @@ def test_a_mistake_is_refused_before_the_run_and_shows_no_password(text, words, 
     with pytest.raises(UserError, match=message) as raised:
         run("--cameras", "in/site.toml", *words.split(), "--out", "out")
     assert ("secret" in str(raised.value), (tmp_path / "out").exists()) == (False, False)
+
+
+def test_from_python_cameras_are_a_dict(spotter, tmp_path):
+    cameras = {"a": tmp_path / "in/a.mp4", "b": {"source": tmp_path / "in/b.mp4", "lines": {"gate": (40, 0, 40, 96)}}}
+    last = {result.name: result.lines for result in Predictor(spotter).stream(cameras, lines={"door": (64, 0, 64, 96)})}
+    came, went = {"in": {"red": 1}, "out": {}}, {"in": {}, "out": {"red": 1}}
+    assert last == {"a": {"door": came}, "b": {"gate": went, "door": went}}
+
+
+def test_from_python_a_list_of_videos_can_be_joined(spotter, tmp_path):
+    parts = [tmp_path / "in/a.mp4", tmp_path / "in/b.mp4"]
+    *_, last = Predictor(spotter).stream(parts, lines={"door": (64, 0, 64, 96)}, join=True, skip_still=False)
+    assert (last.frame, last.tracks.tolist(), last.lines["door"]) == (37, [1], {"in": {"red": 1}, "out": {"red": 1}})
+
+
+def test_a_recording_that_is_read_as_a_camera_is_not_overwritten(run):
+    run("--camera", "a=in/a.mp4", "--draw", "--out", "out")
+    before = Path("out/drawn/a.mp4").read_bytes()
+    with pytest.raises(UserError):
+        run("--camera", "a=out/drawn/a.mp4", "--draw", "--out", "out", "--overwrite")
+    assert Path("out/drawn/a.mp4").read_bytes() == before

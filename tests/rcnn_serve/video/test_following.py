@@ -13,7 +13,7 @@ from model.inference.filtering import Filter
 from model.inference.prediction import Prediction
 from rcnn_serve.video.following import Follower, needed
 from rcnn_serve.video.frame import Frame
-from rcnn_serve.video.regions import Regions
+from rcnn_serve.video.regions import LinesAndZones
 
 SIZE, DOOR = (400, 300), {"door": (200, 0, 200, 300)}
 GREY = Image.new("RGB", SIZE, "grey")
@@ -53,7 +53,7 @@ def follow(
 ):
     """`view` gives the camera's shift to the right at each time, and the scene that it looks at."""
     wanted, note = wanted or Filter(), pytest.fail if notes is None else notes.append
-    follower = follower or Follower(Model(), wanted, Regions.of(lines, zones), SIZE, note)
+    follower = follower or Follower(Model(), wanted, LinesAndZones.of(lines, zones), SIZE, note)
     results, times = [], times or [number / rate for number in range(int(seconds * rate) + 1)]
     for number, time in enumerate(times):
         rows = sorted((row for at in paths if (row := at(time))), key=lambda row: -row[1])
@@ -172,7 +172,7 @@ def test_a_zone_holds_what_stands_in_it_now_through_a_missed_frame():
 
 def test_what_is_kept_does_not_grow_with_the_number_of_passers_by():
     def kept(passers):
-        follower = Follower(Model(), Filter(), Regions.of(DOOR, {"z": (0, 0, 400, 0, 0, 300)}), SIZE, print)
+        follower = Follower(Model(), Filter(), LinesAndZones.of(DOOR, {"z": (0, 0, 400, 0, 0, 300)}), SIZE, print)
         paths = [path((5 * n, 120), (5 * n + 2, 280)) for n in range(passers)]
         assert counts(follow(*paths, rate=2, seconds=5 * passers, follower=follower)) == (passers, 0)
         return len(pickle.dumps(follower))
