@@ -38,13 +38,13 @@ def command(*words):
 
 @pytest.fixture
 def requests(monkeypatch):
-    sent, send = [], AioEndpoint._send
+    sent, send = [], AioEndpoint.make_request
 
-    async def counting(endpoint, request):
-        sent.append(request.url)
-        return await send(endpoint, request)
+    async def counting(endpoint, operation, request):
+        sent.append(request["url"])
+        return await send(endpoint, operation, request)
 
-    monkeypatch.setattr(AioEndpoint, "_send", counting)
+    monkeypatch.setattr(AioEndpoint, "make_request", counting)
     return sent
 
 
@@ -166,10 +166,9 @@ def test_two_replicas_follow_a_rollback_and_outlast_the_bucket(url, minio, spott
     assert [(s.outage, s.models["detector"].routing.pinned) for s in map(Watcher.poll, replicas)] == [(None, None)] * 2
 
 
-def test_a_poll_of_a_server_that_hangs_ends(url, minio, monkeypatch):
+def test_a_poll_of_a_server_that_hangs_ends(url, minio):
     watcher = Watcher(url)
     assert watcher.poll().outage is None
-    monkeypatch.setattr(objects, "_READ_SECONDS", 1)
     minio.process.send_signal(signal.SIGSTOP)
     try:
         assert "does not answer" in watcher.poll().outage

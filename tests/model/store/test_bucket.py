@@ -9,7 +9,7 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 from model.errors import UserError
-from model.store import bucket, objects, rollout
+from model.store import bucket, rollout
 from model.store.manifest import BadVersionError, verify
 from model.store.objects import Objects
 from model.store.storage import StoreError, as_url
@@ -76,11 +76,11 @@ def test_a_client_that_was_made_before_its_credentials_is_replaced(store, spotte
             return super().cat_file(*arguments, **options)
 
     monkeypatch.setattr(fsspec, "get_filesystem_class", lambda _: Client)
-    monkeypatch.setattr(objects, "_RENEW_SECONDS", 3600)
+    monkeypatch.setattr(time, "monotonic", lambda: 1000)
     watcher = Watcher(url)
     assert (["Anonymous" in watcher.poll().outage for _ in range(3)], len(clients)) == ([True] * 3, 1)
     credentials.append("token")
-    monkeypatch.setattr(objects, "_RENEW_SECONDS", 0)
+    monkeypatch.setattr(time, "monotonic", lambda: 1010)
     watcher.poll()
     assert ([watcher.poll().outage for _ in range(3)], len(clients)) == ([None] * 3, 2)
 

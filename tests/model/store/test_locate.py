@@ -124,8 +124,7 @@ def test_the_default_model_is_built_once_and_again_if_damaged_or_replaced(builds
     assert [locate(None)[0]] == builds == [folder]
     (folder / "saved_model.pb").unlink()
     assert (locate(None)[0], len(builds)) == (folder, 2)
-    (tmp_path / "heads.safetensors").write_bytes(b"of another release")
-    monkeypatch.setattr(default_model, "_BUNDLED", tmp_path)
+    monkeypatch.setattr(default_model, "sha256", lambda file: f"{file.name} of another release")
     assert locate(None)[0] != folder
 
 
