@@ -11,7 +11,7 @@ from model.store.versions import DEFAULT_NAME, open_model
 
 # Flags that go to the child that does the work: name -> metavar and help. So do those that `--data` comes with.
 _CHILD_FLAGS = {
-    "optimize": {"data": ("DIR", "labelled images, to calibrate int8 and to score it")},
+    "optimize": {"data": ("DIR", "a dataset, whose images calibrate int8")},
     "compare": {
         "data": ("DIR", "images, with or without labels (default: the two self-test images)"),
         "split": ("NAME", "of labelled data: train, val, test or all (default: val, or all that neither trained on)"),
