@@ -8,16 +8,22 @@ HAS_GPU = $(filter yes,$(GPU))
 EXTRAS = train,track$(if $(HAS_GPU),$(COMMA)gpu)
 COMMA := ,
 
-# TensorFlow has no wheels for the newest Python for some months, so the tested versions come first.
-PYTHON ?= $(shell for p in python3.13 python3.12 python3.11 python3 python; do \
-	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
+# The Pythons that constraints.txt has wheels for, best tested first. Those exist only for CPython with its usual lock.
+PYTHONS = 3.13 3.12 3.11 3.14
+HAS_WHEELS = -c 'import sys; sys.exit(sys.implementation.name != "cpython" or "t" in sys.abiflags \
+	or "%d.%d" % sys.version_info[:2] not in sys.argv)' $(PYTHONS) 2>/dev/null
+PYTHON ?= $(shell for p in $(addprefix python,$(PYTHONS)) python3 python; do $$p $(HAS_WHEELS) && echo $$p && break; done)
+NEEDED = rcnn-serve needs one of these Pythons: $(sort $(PYTHONS)). Its pinned libraries have wheels for no other.
+# For an environment that is there already.
+CHECK_VENV = @$(@D)/bin/python $(HAS_WHEELS) || \
+	{ echo "$(NEEDED) $(@D) was made with another. Delete it, and run this again." >&2; exit 1; }
 
 # For the development environment. uv is faster, and pip comes with Python.
 INSTALL = $(if $(shell command -v uv),uv pip install --quiet --python $(VENV),$(VENV)/bin/python -m pip install --disable-pip-version-check)
 
 PYTEST = $(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install serve test test-all lint format check-firefox check-deploy check-bucket check-cameras check-clients check-wheel check-compat parity bench constraints
+.PHONY: install serve test test-all lint format docs check-firefox check-deploy check-bucket check-cameras check-clients check-wheel check-compat parity bench constraints
 
 install: $(VENV)/.installed-gpu-$(GPU)
 
@@ -39,6 +45,9 @@ lint: $(VENV)/.installed-dev
 format: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff format .
 	$(VENV)/bin/ruff check --fix .
+
+docs: $(VENV)/.installed-dev
+	$(VENV)/bin/mkdocs build
 
 check-firefox: $(VENV)/.installed-dev
 	$(VENV)/bin/python -m pytest tests/app/test_page.py --browser firefox $(ARGS)
@@ -74,24 +83,28 @@ constraints:
 		--no-emit-package h5py --no-header --no-annotate --quiet --output-file constraints.txt
 
 $(VENV)/bin/python $(PEERS_VENV)/bin/python:
-	@test -n "$(PYTHON)" || { echo "Python 3.11 or newer is needed. Get it from python.org, or with" \
-		"'brew install python@3.12' or 'apt install python3 python3-venv'. Or name one: make PYTHON=/path/to/python" >&2; exit 1; }
+	@$(or $(PYTHON),false) $(HAS_WHEELS) || { echo "$(NEEDED) Get one from python.org, or with" \
+		"'uv python install 3.13' or 'brew install python@3.13'. Or name one: make PYTHON=/path/to/python" >&2; exit 1; }
 	@$(PYTHON) -m venv $(@:/bin/python=) || { rm -f $@; echo "On Debian and Ubuntu, install python3-venv first." >&2; exit 1; }
 
 $(VENV)/.installed-serving-gpu-$(GPU): pyproject.toml constraints.txt | $(VENV)/bin/python
+	$(CHECK_VENV)
 	$(VENV)/bin/python -m pip install --disable-pip-version-check -c constraints.txt -e ".$(if $(HAS_GPU),[gpu])"
 	@touch $@
 
 $(VENV)/.installed-gpu-$(GPU): pyproject.toml constraints.txt | $(VENV)/bin/python
+	$(CHECK_VENV)
 	$(VENV)/bin/python -m pip install --disable-pip-version-check -c constraints.txt -e ".[$(EXTRAS)]"
 	@touch $@ $(VENV)/.installed-serving-gpu-$(GPU)
 
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(VENV)/bin/python
+	$(CHECK_VENV)
 	$(INSTALL) -c constraints.txt -e ".[train,track,s3,dev]"
 	@touch $@
 
 # PyTorch pins CUDA libraries of its own, so the peers go in first and without the constraints.
 $(PEERS_VENV)/.installed-peers: pyproject.toml constraints.txt benchmarks/peers.txt | $(PEERS_VENV)/bin/python
+	$(CHECK_VENV)
 	$(PEERS_VENV)/bin/python -m pip install --disable-pip-version-check -r benchmarks/peers.txt
 	$(PEERS_VENV)/bin/python -m pip install --disable-pip-version-check -c constraints.txt -e ".[$(EXTRAS),dev]"
 	@touch $@
