@@ -24,7 +24,7 @@ def main() -> None:
     parser.add_argument("--image-size", type=options.bounded(int, 64, 4096), metavar="N", help="as for train")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.add_argument("--export", type=Path, metavar="FILE.json", help="write what was read as a new COCO file")
-    parser.add_argument("--draw", type=Path, metavar="DIR", help="write contact sheets with the boxes")
+    parser.add_argument("--draw", type=Path, metavar="DIR", help="write contact sheets with the boxes and outlines")
     arguments = parser.parse_args()
     extras.require("train")
     if arguments.export:

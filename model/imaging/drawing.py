@@ -1,4 +1,4 @@
-"""Boxes and captions on a picture."""
+"""Outlines, boxes and captions on a picture."""
 
 import io
 import math
@@ -6,22 +6,26 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageColor, ImageDraw
 
+from model.imaging import outlines
 from model.imaging.captions import Caption
 from model.imaging.detections import Detections
 from model.imaging.images import DecodedImage
+from model.imaging.outlines import Outline
 from model.imaging.placing import Layout
 
 # All dark, for white captions and a white edge.
 _PALETTE = "#d7263d #1b7f3b #1f5fd0 #b35c00 #7b2cbf #00798c #c2188b #5f6b00 #6d4c41 #37474f".split()  # noqa: SIM905
 _SMALLEST_TEXT = 10
+_TINT = 110  # of 255: how much of an object's own colours its outline's fill hides
 
 
 class Mark(NamedTuple):
     box: Sequence[float]  # in the picture's full-size pixels
     caption: str
     colour: str
+    outline: Outline | None = None
 
 
 def class_colour(index: int) -> str:
@@ -41,9 +45,13 @@ def draw(picture: DecodedImage, marks: Iterable[Mark], longest_side: int | None 
     image, marks = picture.pixels.copy(), list(marks)
     if longest_side:
         image.thumbnail((longest_side, longest_side))
-    boxes = np.array([mark.box for mark in marks], float).reshape(-1, 4) * (image.width / picture.width)
+    zoom = image.width / picture.width
+    boxes = np.array([mark.box for mark in marks], float).reshape(-1, 4) * zoom
     canvas, line, text = ImageDraw.Draw(image), max(2, round(2 * unit(image))), _text_size(image)
     edge = math.ceil(line / 3)
+    for mark in marks:
+        if mark.outline:
+            _tint(image, outlines.moved(mark.outline, lambda points: points * zoom), mark.colour, edge)
     for box in boxes:  # so that a box shows on its own colour
         canvas.rectangle((*box[:2] - edge, *box[2:] + edge), outline="white", width=line + edge)
     for box, mark in zip(boxes, marks, strict=True):
@@ -56,6 +64,14 @@ def draw(picture: DecodedImage, marks: Iterable[Mark], longest_side: int | None 
                 _plate(canvas, caption, place[0], place[1], mark.colour)
                 break
     return image
+
+
+def _tint(image: Image.Image, outline: Outline, colour: str, edge: int) -> None:
+    canvas = ImageDraw.Draw(image, "RGBA")
+    for rings in outlines.loops(outline):  # Pillow cuts a coordinate down to the pixel that it lies in
+        canvas.polygon(outlines.joined(rings).ravel().tolist(), (*ImageColor.getrgb(colour), _TINT))
+        for ring in rings:
+            canvas.line(np.vstack([ring, ring[:1]]).ravel().tolist(), "white", edge, "curve")
 
 
 def unit(image: Image.Image) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 from model.runtime import usable_cores
 from training.datasets import checks, classes, formats, rivals
 from training.datasets.folder import Folder, stem, suffix
-from training.datasets.records import SPLITS, Dataset, Entry, Findings, Sample
+from training.datasets.records import SPLITS, Dataset, Entry, Findings, Sample, outlines_of
 
 Inspected = dict[tuple[Path, str], checks.ImageFacts | str]  # by root and image
 
@@ -36,15 +36,36 @@ def assemble(folder: Folder, name: str, findings: Findings, inspected: Inspected
             kinds = np.array([label.kind for label in labels], np.uint8)
             own_file = entry.source if entry.source != entry.image and stem(entry.source) == stem(entry.image) else None
             sample = Sample(
-                entry.image, *facts[:3], boxes, numbers, kinds, signature=facts.signature, label_file=own_file
+                entry.image,
+                *facts[:3],
+                boxes,
+                numbers,
+                kinds,
+                signature=facts.signature,
+                label_file=own_file,
+                outlines=outlines_of(label.outline for label in labels),
             )
             read.append(rivals.Reading(sample, split, entry.source, entry.line, entry.is_whole))
 
     read = rivals.one_for_each_image(read, list(indices), findings)
+    _forget_boxes_as_outlines([each.sample for each in read])
     splits = {split: [each.sample for each in read if (each.split or "train") == split] for split in SPLITS}
     sources = {each.source for each in read if each.source != each.sample.name}
     dataset = Dataset(findings.root or folder.root, name, list(indices), splits, findings.problems, label_files=sources)
     return classes.settle(dataset, {each.sample.name for each in read if not each.is_whole}, folder, findings)
+
+
+def _forget_boxes_as_outlines(samples: list[Sample]) -> None:
+    """Converters write each box again as its polygon. A mask head that trained on those would forget how to outline."""
+    are_boxes = [
+        [bool(outline and outline.area > 0.999 * outline.envelope.area) for outline in sample.outlines]
+        for sample in samples
+    ]
+    if 2 * sum(map(sum, are_boxes)) > sum(bool(outline) for sample in samples for outline in sample.outlines):
+        for sample, which in zip(samples, are_boxes, strict=True):
+            sample.outlines = outlines_of(
+                None if is_box else o for o, is_box in zip(sample.outlines, which, strict=True)
+            )
 
 
 def _unlabelled(folder: Folder, findings: Findings) -> Iterator[Entry]:

@@ -15,6 +15,7 @@ from pydantic import BaseModel, BeforeValidator, StringConstraints
 
 from model import labels
 from model.errors import UserError
+from model.imaging.outlines import Outline
 from model.runtime import cache_folder
 
 SPLITS = ("train", "val", "test")
@@ -22,6 +23,7 @@ ONLY_CLASS = "object"  # for labels that name none
 _MANY_PHOTOS = 10
 
 Box = tuple[float, float, float, float]
+Traced = Outline | ValueError | None  # an object's outline, or what is wrong with it, if it has one
 _Written = TypeVarTuple("_Written")
 
 
@@ -78,6 +80,7 @@ class Label(NamedTuple):
     kind: Kind = Kind.OBJECT
     group: str | None = None  # shared by the outlines of one object
     line: int | None = None
+    outline: Traced = None
 
 
 @dataclass(slots=True)
@@ -152,6 +155,18 @@ class Sample:
     kinds: np.ndarray  # uint8 [G], of Kind
     signature: bytes = field(default=b"", kw_only=True)  # by which `likeness` knows the picture again
     label_file: str | None = field(default=None, kw_only=True)  # if the image has one of its own
+    outlines: tuple[Outline | None, ...] = field(default=(), kw_only=True)  # for each box, or empty if none has one
+
+    @property
+    def every_outline(self) -> tuple[Outline | None, ...]:
+        """For each box."""
+        return self.outlines or (None,) * len(self.boxes)
+
+
+def outlines_of(each: Iterable[Traced]) -> tuple[Outline | None, ...]:
+    """As a sample holds them."""
+    outlines = tuple(outline if isinstance(outline, Outline) else None for outline in each)
+    return outlines if any(outlines) else ()
 
 
 def count_boxes(samples: Iterable[Sample], scored_only: bool = False) -> Counter[int]:
@@ -216,4 +231,5 @@ class Dataset:
             for sample in self.splits.get(split, []):
                 digest.update(f"{split}{sample.digest}".encode())
                 digest.update(sample.boxes.tobytes() + sample.classes.tobytes() + sample.kinds.tobytes())
+                digest.update(b"".join(outline.wkb if outline else b"-" for outline in sample.outlines))
         return digest.hexdigest()

@@ -1,5 +1,6 @@
 """What `--rename` and `--drop` do to a dataset, and the remark on the classes that may need them."""
 
+import itertools
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from model import labels
-from training.datasets.records import Dataset, DatasetError, Kind, Problem, Sample, count_boxes
+from training.datasets.records import Dataset, DatasetError, Kind, Problem, Sample, count_boxes, outlines_of
 
 _RARE = 10  # training boxes
 _NAMED_FILES = 3
@@ -31,7 +32,11 @@ def apply(dataset: Dataset, rename: Mapping[str, str], drop: Sequence[str]) -> D
     def changed(sample: Sample) -> Sample:
         kept = stays[sample.classes] | (has_regions[sample.classes] & (sample.kinds == Kind.CROWD))
         return replace(
-            sample, boxes=sample.boxes[kept], classes=numbers[sample.classes[kept]], kinds=sample.kinds[kept]
+            sample,
+            boxes=sample.boxes[kept],
+            classes=numbers[sample.classes[kept]],
+            kinds=sample.kinds[kept],
+            outlines=outlines_of(itertools.compress(sample.outlines, kept)),
         )
 
     return replace(

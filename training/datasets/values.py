@@ -47,6 +47,13 @@ def four_numbers(values: object) -> Box:
     return first, second, third, fourth
 
 
+def number_list(values: object) -> list[float]:
+    if not isinstance(values, list):
+        raise ValueError("it is not a list of numbers")
+    # Outlines have millions, and nearly all are numbers already.
+    return [v if type(v) in (int, float) and abs(v) <= _LARGEST else number(v) for v in values]
+
+
 def points(value: object) -> list[float]:
     """[[x1, y1], [x2, y2]...] as x1, y1, x2, y2..."""
     if not isinstance(value, list) or not all(isinstance(point, list) and len(point) == 2 for point in value):

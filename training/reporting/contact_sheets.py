@@ -69,11 +69,12 @@ def _tile(dataset: Dataset, image: str, sample: Sample | None, caption: str) -> 
     except (images.ImageError, OSError):
         canvas.text((_TILE / 2, _TILE / 2), "cannot be read", "black", anchor="mm", font_size=12)
         return tile
+    rows = zip(sample.boxes, sample.classes, sample.kinds, sample.every_outline, strict=True) if sample else ()
     marks = [
-        drawing.Mark(box, dataset.classes[index], drawing.class_colour(index))
+        drawing.Mark(box, dataset.classes[index], drawing.class_colour(index), outline)
         if kind == Kind.OBJECT
-        else drawing.Mark(box, "ignored", _IGNORED)
-        for box, index, kind in (zip(sample.boxes, sample.classes, sample.kinds, strict=True) if sample else ())
+        else drawing.Mark(box, "ignored", _IGNORED, outline)
+        for box, index, kind, outline in rows
     ]
     drawn = drawing.draw(picture, marks, _TILE)
     tile.paste(drawn, ((_TILE - drawn.width) // 2, (_TILE - drawn.height) // 2))

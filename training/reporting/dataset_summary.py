@@ -45,6 +45,7 @@ def to_json(dataset: Dataset) -> dict[str, Any]:
             name: {
                 "images": len(samples),
                 "boxes": counts[name].total(),
+                "outlines": sum(bool(outline) for sample in samples for outline in sample.outlines),
                 "background": sum(not len(sample.boxes) for sample in samples),
                 "classes": {label: counts[name][index] for index, label in enumerate(dataset.classes)},
             }
@@ -60,6 +61,8 @@ def show(dataset: Dataset, every_problem: bool) -> None:
     say(f"{dataset.title}: {titles} labels, {len(dataset.classes)} classes")
     rows = [[name, *(split["classes"][name] for split in splits.values())] for name in dataset.classes]
     totals = {"boxes": "all boxes", "images": "images", "background": "images without boxes"}
+    if any(split["outlines"] for split in splits.values()):
+        totals = {"boxes": "", "outlines": "with outlines"} | totals
     rows += [[title, *(split[field] for split in splits.values())] for field, title in totals.items()]
     show_table(["", *splits], rows)
     if dataset.held_out and "val" in splits:

@@ -4,17 +4,20 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from model.imaging import outlines
+from model.imaging.outlines import Outline
 from model.outputs.unreviewed import UNREVIEWED
 from training.datasets import shapes
 from training.datasets.export import MARK
 from training.datasets.folder import Folder
 from training.datasets.matching import on_images
 from training.datasets.model_labels import ADVICE
-from training.datasets.records import Box, Entry, Findings, Label
+from training.datasets.records import Entry, Findings, Label
+from training.datasets.shapes import Drawn
 from training.datasets.split_names import split_named_in
-from training.datasets.syntax import json_files
+from training.datasets.syntax import json_files, painted
 from training.datasets.syntax.json_files import Object, first, member, objects
-from training.datasets.values import four_numbers, identity, kind_of, number, stated_size
+from training.datasets.values import four_numbers, identity, kind_of, number, number_list, stated_size
 
 TITLE = "COCO"
 SUFFIXES = (".json",)
@@ -101,15 +104,35 @@ def _label(annotation: Object, names: dict[str, str]) -> Label:
     # CVAT, which adds `attributes`, sets iscrowd on every painted mask, because COCO ties it to run-length coding.
     if member(annotation, "segmentation") and isinstance(annotation.get("attributes"), dict):
         flags["iscrowd"] = False
-    return Label(names.get(category, f"class_{category}"), _box(annotation), kind_of(flags))
+    return _drawn(annotation).label(names.get(category, f"class_{category}"), kind_of(flags))
 
 
-def _box(annotation: Object) -> Box:
-    box, outline = annotation.get("bbox"), annotation.get("segmentation")
+def _drawn(annotation: Object) -> Drawn:
+    box, written = annotation.get("bbox"), annotation.get("segmentation")
+    outline = shapes.traced(outline_of, written) if written and written != [[]] else None
     if box:
         # CVAT gives a turned rectangle as it was before the turn. A mask's box already encloses it.
         rotation = 0 if member(annotation, "segmentation") else member(annotation, "attributes").get("rotation")
-        return shapes.turned(shapes.from_corner(*four_numbers(box)), number(rotation or 0))
-    if isinstance(outline, list) and outline and all(isinstance(p, list) and len(p) >= 6 for p in outline):
-        return shapes.around([number(value) for polygon in outline for value in polygon])
+        drawn = shapes.turned(shapes.from_corner(*four_numbers(box)), number(rotation or 0))
+        return Drawn(drawn.box, drawn.outline or outline)
+    if isinstance(written, list) and outline:
+        return Drawn(shapes.around([value for polygon in _polygons(written) for value in polygon]), outline)
+    if isinstance(outline, Outline):
+        return Drawn(outline.bounds, outline)
     raise ValueError("the annotation has no bbox")
+
+
+def outline_of(written: object) -> Outline:
+    """From a `segmentation`."""
+    if isinstance(written, list):
+        return shapes.enclosed(*_polygons(written))
+    if not isinstance(written, dict) or len(size := number_list(written.get("size", []))) != 2:
+        raise ValueError("it is neither polygons nor run lengths with a size")
+    if isinstance(counts := written.get("counts"), str):
+        return outlines.from_mask(painted.of_coco_text(counts, *size))
+    return outlines.from_mask(painted.of_runs(number_list(counts), size[1], size[0]).T)  # column by column
+
+
+def _polygons(written: list[object]) -> list[list[float]]:
+    """Some tools leave out the outer list."""
+    return [number_list(polygon) for polygon in (written if isinstance(written[0], list) else [written])]

@@ -5,12 +5,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from model.imaging import outlines
+from model.imaging.outlines import Outline
 from training.datasets import shapes
 from training.datasets.folder import Folder
 from training.datasets.matching import on_images
-from training.datasets.records import Box, Entry, Findings, Label, NoObjectError
+from training.datasets.records import Entry, Findings, Label, NoObjectError
+from training.datasets.shapes import Drawn
 from training.datasets.split_names import split_named_in
-from training.datasets.syntax import xml_files
+from training.datasets.syntax import painted, xml_files
 from training.datasets.syntax.xml_files import Element, attributes
 from training.datasets.text import tidy
 from training.datasets.values import is_true, kind_of, number, numbers, stated_size
@@ -55,10 +58,10 @@ def _entries(file: str, root: Element) -> Iterator[Entry]:
 def _label(shape: Element, about: dict[str, str]) -> Label:
     flags = {attributes(flag).get("name", "").lower(): flag.text for flag in shape.findall("attribute")}
     group = about.get("group_id", "0") if shape.tag in ("polygon", "mask") else "0"
-    return Label(tidy(about.get("label", "")), _box(shape.tag, about), kind_of(flags), None if group == "0" else group)
+    return _drawn(shape.tag, about).label(tidy(about.get("label", "")), kind_of(flags), None if group == "0" else group)
 
 
-def _box(tag: str, about: dict[str, str]) -> Box:
+def _drawn(tag: str, about: dict[str, str]) -> Drawn:
     rotation = number(about.get("rotation") or 0)
     if tag == "box":
         xmin, ymin, xmax, ymax = numbers(about, "xtl", "ytl", "xbr", "ybr")
@@ -67,7 +70,17 @@ def _box(tag: str, about: dict[str, str]) -> Box:
         x, y, radius_x, radius_y = numbers(about, "cx", "cy", "rx", "ry")
         return shapes.ellipse(x, y, radius_x, radius_y, rotation)
     if tag == "mask":
-        return shapes.from_corner(*numbers(about, "left", "top", "width", "height"))
+        place = numbers(about, "left", "top", "width", "height")
+        return Drawn(shapes.from_corner(*place), shapes.traced(_painted, about.get("rle", ""), place))
     if tag == "polygon":
-        return shapes.around([number(value) for value in re.findall(r"[^,;\s]+", about.get("points", ""))])
+        return shapes.polygon(_listed(about.get("points", "")))
     raise (NoObjectError if tag in ("points", "polyline", "skeleton") else ValueError)(f"a <{tag}> has no box")
+
+
+def _painted(runs: str, place: list[float]) -> Outline:
+    left, top, width, height = place
+    return outlines.from_mask(painted.of_runs(_listed(runs), height, width), left, top)
+
+
+def _listed(text: str) -> list[float]:
+    return [number(value) for value in re.findall(r"[^,;\s]+", text)]

@@ -5,12 +5,16 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from model.imaging import images
+import numpy as np
+
+from model.imaging import images, outlines
+from model.imaging.outlines import Outline
 from training.datasets import shapes
 from training.datasets.folder import Folder
 from training.datasets.matching import on_images
 from training.datasets.records import ONLY_CLASS, Entry, Findings, Label, NoObjectError
-from training.datasets.syntax import json_files
+from training.datasets.shapes import Drawn
+from training.datasets.syntax import json_files, painted
 from training.datasets.syntax.json_files import Object, member, objects
 from training.datasets.values import is_true, number, numbers, points, stated_size
 
@@ -123,17 +127,32 @@ def _label(region: Object, names: dict[_Path, str]) -> Label:
     rotation = number(region.get("rotation") or 0)
     if rotation and not width:
         raise ValueError("a turned region needs its original_width and original_height")
-    across, down = (width or 100) / 100, (height or 100) / 100
+    size = width or 100, height or 100
+    box, outline = _drawn(region, size[0] / 100, size[1] / 100, rotation)
+    if "rle" in region:
+        outline = shapes.traced(_painted, region["rle"], width, height)
+    if not box:
+        if not isinstance(outline, Outline):
+            raise ValueError(f"the region has no box, and {outline}")
+        box = outline.bounds
+    if isinstance(outline, Outline):
+        outline = outlines.moved(outline, lambda points: points / size)
+    return Label(name, tuple(np.divide(box, size * 2).tolist()), outline=outline)
+
+
+def _drawn(region: Object, across: float, down: float, rotation: float) -> Drawn | tuple[None, None]:
+    """In pixels, of which a percent has `across` and `down`. A brush alone draws no shape."""
     if "rle" in region and "height" not in region:
-        raise ValueError("a brush mask has no box")
+        return None, None
     if "points" in region:
-        xmin, ymin, xmax, ymax = shapes.around(points(region["points"]))
-        box = xmin * across, ymin * down, xmax * across, ymax * down
-    elif "radiusx" in region:
+        return shapes.polygon((np.reshape(points(region["points"]), (-1, 2)) * (across, down)).ravel().tolist())
+    if "radiusx" in region:
         x, y, radius_x, radius_y = numbers(region, "x", "y", "radiusx", "radiusy")
-        box = shapes.ellipse(x * across, y * down, radius_x * across, radius_y * down, rotation)
-    else:
-        x, y, w, h = numbers(region, "x", "y", "width", "height")
-        box = shapes.from_corner(x * across, y * down, w * across, h * down)
-        box = shapes.turned(box, rotation, pivot=box[:2])
-    return Label(name, (box[0] / across / 100, box[1] / down / 100, box[2] / across / 100, box[3] / down / 100))
+        return shapes.ellipse(x * across, y * down, radius_x * across, radius_y * down, rotation)
+    x, y, w, h = numbers(region, "x", "y", "width", "height")
+    box = shapes.from_corner(x * across, y * down, w * across, h * down)
+    return shapes.turned(box, rotation, pivot=box[:2])
+
+
+def _painted(packed: object, width: float, height: float) -> Outline:
+    return outlines.from_mask(painted.of_brush(packed, height, width))

@@ -5,11 +5,14 @@ import math
 import posixpath
 from collections.abc import Iterator
 
+from model.imaging import outlines
+from model.imaging.outlines import Outline
 from training.datasets import shapes
 from training.datasets.folder import Folder, key, stem
 from training.datasets.matching import locate, namesakes, on_image
-from training.datasets.records import Box, Entry, Findings, Label, NoObjectError
-from training.datasets.syntax import json_files
+from training.datasets.records import Entry, Findings, Label, NoObjectError
+from training.datasets.shapes import Drawn
+from training.datasets.syntax import json_files, painted
 from training.datasets.syntax.json_files import Object
 from training.datasets.unpacking import Extracted
 from training.datasets.values import kind_of, points, stated_size
@@ -51,19 +54,27 @@ def read(folder: Folder, findings: Findings) -> Iterator[Entry]:
 
 def _label(shape: Object) -> Label:
     kind = str(shape.get("shape_type") or "polygon").lower()
-    box, group = _box(kind, points(shape.get("points"))), shape.get("group_id")
+    drawn, group = _drawn(kind, points(shape.get("points")), shape.get("mask")), shape.get("group_id")
     flags = kind_of(json_files.member(shape, "flags") | shape)  # X-AnyLabeling has `difficult` beside the flags
     is_part = kind in _OUTLINES and group is not None
-    return Label(json_files.name(shape.get("label")), box, flags, str(group) if is_part else None)
+    return drawn.label(json_files.name(shape.get("label")), flags, str(group) if is_part else None)
 
 
-def _box(kind: str, values: list[float]) -> Box:
+def _drawn(kind: str, values: list[float], mask: object) -> Drawn:
     """A rectangle is two opposite corners in the order of the drag, or all four. A mask is the corners around it."""
     if kind in _NO_AREA:
         raise NoObjectError(f"a {kind} encloses no object")
+    if kind == "mask" and mask:
+        return Drawn(box := shapes.around(values), shapes.traced(_painted, str(mask), box[0], box[1]))
+    if kind in ("rectangle", "mask"):
+        return Drawn(shapes.around(values))
     if kind != "circle":
-        return shapes.around(values)
+        return shapes.polygon(values)
     if len(values) != 4:
         raise ValueError("a circle is its centre and one point on it")
     radius = math.dist(values[:2], values[2:])
     return shapes.ellipse(values[0], values[1], radius, radius)
+
+
+def _painted(png: str, left: float, top: float) -> Outline:
+    return outlines.from_mask(painted.of_png(png), int(left), int(top))

@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from training.datasets import shapes
 from training.datasets.folder import Folder, key, stem
 from training.datasets.matching import locate, members, namesakes, on_image
-from training.datasets.records import Box, Entry, Findings, Label
+from training.datasets.records import Entry, Findings, Label
+from training.datasets.shapes import Drawn
 from training.datasets.split_names import split_named_in
 from training.datasets.syntax import xml_files
 from training.datasets.syntax.xml_files import Element
 from training.datasets.text import tidy
-from training.datasets.values import is_true, kind_of, number, numbers, stated_size
+from training.datasets.values import is_true, kind_of, number, number_list, numbers, stated_size
 
 TITLE = "VOC"
 SUFFIXES = (".xml",)
@@ -62,19 +63,21 @@ def _entry(
 def _label(element: Element, origin: int) -> Label:
     about = {key(a.findtext("name") or ""): a.findtext("value") or "" for a in element.findall("attributes/attribute")}
     about |= _children(element)
-    return Label(tidy(about.get("name", "")), _box(element, origin, about.get("rotation")), kind_of(about))
+    return _drawn(element, origin, about.get("rotation")).label(tidy(about.get("name", "")), kind_of(about))
 
 
-def _box(element: Element, origin: int, rotation: str | None) -> Box:
+def _drawn(element: Element, origin: int, rotation: str | None) -> Drawn:
     """From the object's own children: a person's <part>s have boxes too."""
+    polygon = [point.text for point in element.iterfind("polygon//*") if re.fullmatch(r"[xy]\d*", point.tag)]
     if corners := _children(element.find("bndbox")):
         xmin, ymin, xmax, ymax = numbers(corners, "xmin", "ymin", "xmax", "ymax")
-        return shapes.turned((xmin - origin, ymin - origin, xmax, ymax), number(rotation or 0))
+        drawn = shapes.turned((xmin - origin, ymin - origin, xmax, ymax), number(rotation or 0))
+        return Drawn(drawn.box, shapes.traced(lambda: shapes.enclosed(number_list(polygon)))) if polygon else drawn
     if turned := _children(element.find("robndbox")):
         *box, radians = numbers(turned, "cx", "cy", "w", "h", "angle")
         return shapes.turned(shapes.from_centre(*box), math.degrees(radians))
-    if outline := [point.text for point in element.iterfind("polygon//*") if re.fullmatch(r"[xy]\d*", point.tag)]:
-        return shapes.around([number(value) for value in outline])
+    if polygon:
+        return shapes.polygon(number_list(polygon))
     raise ValueError("the object has no <bndbox>")
 
 

@@ -79,4 +79,4 @@ def _rows(text: str, file: str) -> tuple[Entry, list[LabelRow]]:
 
 
 def _label(row: LabelRow, layout: Layout, classes: ClassList) -> Label:
-    return Label(classes.name(row.class_index), layout(row.values))
+    return layout(row.values).label(classes.name(row.class_index))

@@ -14,9 +14,10 @@ import numpy as np
 from training.datasets import shapes
 from training.datasets.folder import Folder
 from training.datasets.formats.yolo_parts.description import YoloSettings
-from training.datasets.records import Box, DatasetError, Findings
+from training.datasets.records import DatasetError, Findings
+from training.datasets.shapes import Drawn
 
-Layout = Callable[[Sequence[float]], Box]
+Layout = Callable[[Sequence[float]], Drawn]
 
 _MOST = 0.9
 _EXTRAS = (0, 1, 2)  # none, a confidence or a track id, or both
@@ -117,23 +118,23 @@ def _is_id(value: float) -> bool:
     return value >= 1 and value.is_integer()
 
 
-def _box(values: Sequence[float], lengths: Sequence[int] | None = None) -> Box:
+def _box(values: Sequence[float], lengths: Sequence[int] | None = None) -> Drawn:
     if lengths and len(values) not in lengths:
         raise ValueError(f"{len(values)} values follow the class, unlike in the other rows")
-    return shapes.from_centre(*_shares(values[:4]))
+    return Drawn(shapes.from_centre(*_shares(values[:4])))
 
 
-def _after_track_id(values: Sequence[float]) -> Box:
+def _after_track_id(values: Sequence[float]) -> Drawn:
     return _box(values[-4:])
 
 
-def _polygon(values: Sequence[float], has_extras: bool, tracked: bool = False) -> Box:
+def _polygon(values: Sequence[float], has_extras: bool, tracked: bool = False) -> Drawn:
     if len(values) <= 5:
         return _box(values)
     if len(values) % 2 and not has_extras:
         raise ValueError(f"{len(values)} values follow the class, but a box has 4 and a polygon 3 or more pairs")
     extras = len(values) % 2 or (2 if tracked and _is_id(values[-1]) else 0)
-    return shapes.around(_shares(values[: len(values) - extras]))
+    return shapes.polygon(_shares(values[: len(values) - extras]))
 
 
 def _shares(values: Sequence[float]) -> Sequence[float]:
