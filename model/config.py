@@ -40,6 +40,7 @@ class InputSpec:
     # "torchvision" is bilinear without antialiasing, which is how its checkpoints have learnt to see.
     resampling: Literal["smooth", "torchvision"] = "smooth"
     contrast: Contrast = "bits"
+    tiles_along: bool = True  # without a tiling of its own, a long picture still gets one row of tiles
 
     def __post_init__(self) -> None:
         if not PAD_MULTIPLE <= self.short_side <= self.long_side <= 8192:

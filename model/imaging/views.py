@@ -38,7 +38,7 @@ class View:
 def tiling_of(spec: InputSpec, width: float, height: float) -> Tiling | None:
     """The model's own, or one row of tiles along a long picture. Converted models see only what torchvision shows."""
     whole = spec.scale(width, height)
-    if spec.tiling or spec.resampling != "smooth":
+    if spec.tiling or not spec.tiles_along or spec.resampling != "smooth":
         return spec.tiling if spec.tiling and whole < 0.9 * spec.tiling.scale else None
     breadth, overlap = min(spec.short_side, spec.long_side / _WIDEST), spec.short_side // 2
     longest = spec.long_side + (_MOST_TILES_ALONG - 1) * (spec.long_side - overlap) - 1

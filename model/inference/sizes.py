@@ -25,7 +25,7 @@ def resized(manifest: Manifest, image_size: int | None = None, tile: bool | None
     A version's own tiles grow with the size, and show the same parts. New tiles show the image's pixels unscaled.
     """
     own = manifest.config.input
-    spec = replace(own, tiling=None)
+    spec = replace(own, tiling=None, tiles_along=own.tiles_along if tile is None else tile)
     if image_size is not None and image_size != own.long_side:
         spec = spec.with_long_side(checked_size(image_size))
     if own.tiling and tile is not False:

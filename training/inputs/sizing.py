@@ -73,6 +73,8 @@ def fit_input(
 ) -> tuple[InputSpec, list[str]]:
     """The input for this data, and the reasons in words. Without `adapt`, only the flags change it."""
     keeps_tiling, plain = not adapt and choices.tile is None and not choices.tile_scale, replace(before, tiling=None)
+    if choices.tile is not None:
+        plain = replace(plain, tiles_along=choices.tile)
     if not adapt:
         fixed = {"image_size": choices.image_size or before.long_side, "tile": bool(choices.tile)}
         choices = choices.model_copy(update=fixed)

@@ -23,7 +23,7 @@ def test_the_sides_keep_their_ratio_and_the_shapes_follow(plain):
     larger = resized(plain, 400)
     assert larger.config.input == InputSpec(300, 400)
     assert max(larger.input_shapes) == (416, 320)
-    assert resized(plain) == resized(plain, 128, False) == plain
+    assert resized(plain) == resized(plain, 128) == plain
 
 
 def test_a_versions_own_tiles_show_the_same_parts_at_every_size(tiled):
@@ -31,6 +31,12 @@ def test_a_versions_own_tiles_show_the_same_parts_at_every_size(tiled):
     assert [view.crop for view in larger] == [view.crop for view in own]
     assert (own[1].size, larger[1].size) == ((384, 512), (768, 1024))
     assert resized(tiled, tile=False).config.input.tiling is None
+
+
+def test_no_tile_also_turns_off_the_row_of_tiles_along_a_long_picture(plain, tiled):
+    assert len(views.plan(plain.config.input, 3840, 300)) > 1
+    for version in (plain, tiled):
+        assert len(views.plan(resized(version, tile=False).config.input, 3840, 300)) == 1
 
 
 def test_new_tiles_show_the_pixels_unscaled(plain):

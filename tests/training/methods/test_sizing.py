@@ -47,7 +47,7 @@ def test_the_choice_comes_with_its_reason_and_its_cost():
 def test_flags_override_the_choice():
     config, _ = fitted(20, (4000, 3000), image_size=640, stride=16, tile=False, anchor_sizes=(9.0,))
     assert (config.input, config.stride, config.rpn.anchor_sizes) == (
-        InputSpec(480, 640, contrast="range"),
+        InputSpec(480, 640, contrast="range", tiles_along=False),
         16,
         ((9.0,),),
     )
