@@ -17,4 +17,9 @@ def as_input(image: ImageLike, name: str) -> Input:
         raise ImageError(
             f"{given.name} has {count} pages. Pass its path alone to `Predictor.stream`, or one page as a PIL image."
         )
+    if isinstance(file, str | bytes) and pages.is_animated(file):
+        raise ImageError(
+            f"{given.name} is an animation. Pass `Image.open(file)` for its first frame, "
+            "or `ImageSequence.Iterator(Image.open(file))` to `Predictor.stream` for all."
+        )
     return given

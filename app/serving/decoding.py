@@ -16,7 +16,7 @@ from app.serving.query import Upload
 from app.worker.admission import Job
 from app.worker.loaded_version import LoadedVersion
 from model.config import InputSpec
-from model.imaging import drawing, images, merging, rendering, saving, views
+from model.imaging import drawing, images, merging, pages, rendering, saving, views
 from model.imaging.detections import Detections
 from model.imaging.views import View
 
@@ -96,6 +96,7 @@ class ImagePipeline:
             cost = image.peak_bytes() + _VIEW_BYTES * spec.short_side * spec.long_side
             tiles = len(views.plan(spec, *image.stored_size)) - 1
             notes = [image.note, "has several pages, of which the first is read." * image.has_several_pages()]
+            notes.append("is an animation, of which the first frame is read." * pages.is_animated(upload.data))
         if spec.resampling != "smooth":
             cost += _UNSMOOTHED_BYTES * math.prod(image.stored_size)
         self._memory.check(cost, upload.name)

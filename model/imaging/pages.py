@@ -78,7 +78,8 @@ def band_note(path: str) -> str:
     return ""
 
 
-def is_animated(path: str) -> bool:
-    with contextlib.suppress(Exception), Image.open(path, formats=["GIF", "PNG", "WEBP", "AVIF"]) as image:
+def is_animated(source: str | bytes) -> bool:
+    file = source if isinstance(source, str) else io.BytesIO(source)
+    with contextlib.suppress(Exception), Image.open(file, formats=["GIF", "PNG", "WEBP", "AVIF"]) as image:
         return bool(getattr(image, "is_animated", False))
     return False

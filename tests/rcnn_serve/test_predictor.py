@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageSequence
 
 from model.imaging.inputs import Input
 from model.inference.filtering import Filter
@@ -155,6 +155,19 @@ def test_a_tiff_of_several_pages_is_refused_where_one_result_would_stand_for_it(
     with Image.open(path) as pages:
         pages.seek(1)
         assert len(predictor(pages)) == 2
+
+
+@pytest.mark.parametrize("suffix", ["gif", "png", "webp"])
+def test_so_is_an_animation(predictor, tmp_path, suffix):
+    picture().save(path := tmp_path / f"a.{suffix}", save_all=True, append_images=[THREE], lossless=True)
+    for image in (path, [str(path)], path.read_bytes()):
+        with pytest.raises(UserError, match="is an animation"):
+            predictor(image)
+    with Image.open(path) as frames:
+        assert len(predictor(frames)) == 1
+        assert [len(result) for result in predictor.stream(ImageSequence.Iterator(frames), skip_still=False)] == [1, 2]
+    picture().save(path)
+    assert len(predictor(path)) == 1
 
 
 def test_a_pool_of_processes_gives_what_the_predictor_does(predictor, tmp_path):

@@ -155,6 +155,8 @@ def test_the_reply_says_that_later_pages_are_left_out(service):
     reply = service.detect(encode(picture(), "TIFF", save_all=True, append_images=[picture()]))
     assert reply.headers["X-Image-Notes"] == "Image 1 has several pages, of which the first is read."
     assert "X-Image-Notes" not in service.detect(encode(picture(), "TIFF")).headers
+    reply = service.detect(encode(picture(), "GIF", save_all=True, append_images=[picture(blue=(0, 0, 9, 9))]))
+    assert reply.headers["X-Image-Notes"] == "Image 1 is an animation, of which the first frame is read."
 
 
 def infer(service, shape=(1,), **fields):
