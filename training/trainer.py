@@ -63,7 +63,7 @@ def run(dataset: Dataset, store: StoredModel, options: Options, started: float, 
     folder = RunFolder(output.run_dir or Path("runs") / name)
     with cluster.explaining_faults(), folder.locked() if cluster.is_chief else contextlib.nullcontext():
         live, stored = _known_to_the_chief(cluster, store, folder)
-        if begun := begun_earlier(stored, options.model, dataset, method.preset):
+        if begun := begun_earlier(stored, options.model, dataset, method.preset, method.start):
             method = method_for(options.model, begun.config)
         dataset = split_for_run(dataset, live, method.parent.model if method.parent else None)
         plan = method.plan(dataset, cluster.strategy.num_replicas_in_sync, begun)

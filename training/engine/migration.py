@@ -12,6 +12,13 @@ from training.engine.recipe import Recipe
 from training.engine.run_folder import FORMAT
 from training.options import ModelOptions
 
+# What a run without --init recorded as its start: nothing in format 1, then that release's default model.
+_DEFAULT_STARTS = {
+    None,
+    "42c232c0a27ca41bb01ee4312849d16bfabbe4c1caab7034e092041cbbc83e41",
+    "633ef920ae75808f6bf4a7e84427f13a319c12e6f315aca93722e9f57fa4c9a1",
+}
+
 
 @dataclass(frozen=True)
 class Begun:
@@ -28,8 +35,8 @@ class Begun:
     migrated: bool = False
 
 
-def begun_earlier(stored: Any, choices: ModelOptions, dataset: Dataset, preset: str) -> Begun | None:
-    """None unless `stored` is such a run's, for these classes and flags.
+def begun_earlier(stored: Any, choices: ModelOptions, dataset: Dataset, preset: str, start: str | None) -> Begun | None:
+    """None unless `stored` is such a run's, for these classes and flags, and with this `start` of today's method.
 
     Releases read and split labels by different rules, so their fingerprints of the data cannot be compared.
     """
@@ -38,8 +45,10 @@ def begun_earlier(stored: Any, choices: ModelOptions, dataset: Dataset, preset: 
     except ValidationError:
         return None
     config, recipe, tiling = begun.config, begun.recipe, begun.config.input.tiling
+    starts = {start} if choices.init or choices.trunk_weights else {start, *_DEFAULT_STARTS}
     asked_and_used = [
         (preset, begun.preset),
+        (begun.start in starts, True),
         (choices.seed, begun.seed),
         (choices.roi_pool, config.head.pool),
         (choices.encoder, config.encoder),

@@ -78,8 +78,7 @@ class RunFolder:
         if not (earlier := self.settings()):
             raise UserError(f"its {self.config.name} cannot be read")
         is_migrating = settings.get("migrated") and not earlier.get("migrated")
-        compared = {"start": settings["start"]} if is_migrating else settings
-        if changed := differences(earlier, compared):
+        if not is_migrating and (changed := differences(earlier, settings)):
             raise UserError("the data has changed" if "data" in changed else f"settings differ: {', '.join(changed)}")
         if not self.checkpoint.exists():
             raise UserError("it stopped before its first checkpoint")

@@ -25,14 +25,14 @@ SECOND = {
     "recipe": {"batch_size": 2, "views": 16, "sampling": {"even": True, "object_share": 0.5, "proposals": 100}},
     "steps": 255,
     "seed": 0,
-    "start": sha256(bundled.HEADS),
+    "start": "42c232c0a27ca41bb01ee4312849d16bfabbe4c1caab7034e092041cbbc83e41",  # its default model, not today's
 }
 FIRST = SECOND | {"format": 1, "start": None, "config": {}}
 THIRD = SECOND | {"format": 3, "config": SECOND["config"] | {"dinov2": {}}, "recipe": {"standardize": True}}
 
 
 def resumed(*flags, stored=SECOND, data=DATA):
-    if (begun := begun_earlier(stored, choices(*flags), data, "default")) is None:
+    if (begun := begun_earlier(stored, choices(*flags), data, "default", sha256(bundled.HEADS))) is None:
         return None
     method = method_for(choices(*flags), begun.config)
     return method, method.plan(data, begun=begun)
@@ -76,4 +76,5 @@ def test_other_flags_ask_for_another_run(flags):
 
 def test_so_do_other_classes_and_a_damaged_record():
     assert resumed(data=dataset(classes=("helmet", "vest"))) is None
+    assert resumed(stored=SECOND | {"start": "the digest of a version that --init named"}) is None
     assert resumed(stored=SECOND | {"config": {"stride": "far"}}) is None
