@@ -49,7 +49,8 @@ def _followed(
             yield each, result
             continue
         if (follower := followers.pop(each.sequence, None)) is None:
-            own, size = feed.regions.get(each.sequence, regions), (result.width, result.height)
+            own = feed.regions.get(each.sequence, regions)
+            size = feed.first_size(each.sequence) or (result.width, result.height)
             own.check_within(each.name, *size)
             follower = Follower(model, wanted, own, size, feed.note)
         if not each.is_last:

@@ -84,6 +84,10 @@ class Feed(ABC):
         """About how many inputs there are, if that is known."""
         return None
 
+    def first_size(self, name: str) -> tuple[int, int] | None:
+        """Of the frame that a camera's lines and zones are for, which may have been dropped."""
+        return None
+
     def dropped(self) -> dict[str, int]:
         """For each camera, the frames that were left out since the model was slower."""
         return {}
@@ -158,6 +162,9 @@ class _Cameras(Feed):
     def length(self) -> int | None:
         lengths = [self._pace.used(c.length) if c.length else self._pace.frames for c in self._group.cameras]
         return None if None in lengths else sum(filter(None, lengths))
+
+    def first_size(self, name: str) -> tuple[int, int] | None:
+        return next(camera.size for camera in self._group.cameras if camera.name == name)
 
     def dropped(self) -> dict[str, int]:
         return {camera.name: camera.dropped for camera in self._group.cameras if camera.dropped}

@@ -1,5 +1,7 @@
 """The camera's own motion: how far the whole view has shifted, as after a knock or in the wind."""
 
+from typing import NamedTuple
+
 import numpy as np
 from PIL import Image
 from scipy import fft
@@ -13,9 +15,15 @@ _LEAST_TEXTURE = 2.0  # levels by which a cell's pixels differ from their mean, 
 _LEAST_VOTES = 0.15  # of all cells. Fewer could be an object that the model has missed
 _BETTER = 0.7  # the most error, as a share of the other's, with which a cell prefers one shift to another
 _PEAKS, _LEAST_PEAK = 3, 0.25  # the shifts that are tried, and their height beside the best one's
-_REFERENCE_SECONDS, _REFERENCE_SHIFT = 10.0, 0.15  # after which, or after what share of a side, it is renewed
+_LEAST_RECOGNISED, _STRANGE_SECONDS = 0.3, 10.0  # if fewer cells match the reference for that long, it is renewed
+_MOST_SHIFT = 0.15  # of a side, beyond which it is too
 _LANDMARKS, _STILL_SPEED = 16, 0.15  # in a box's size each second
 _LEAST_JERK, _AGREEMENT = 0.25, 0.12  # in a box's size
+
+
+class _View(NamedTuple):
+    grey: np.ndarray
+    spectrum: np.ndarray
 
 
 class CameraMotion:
@@ -26,23 +34,36 @@ class CameraMotion:
         columns, rows = (max(2, round(_SIDE * side / max(size) / _CELL)) * _CELL for side in size)
         self._shape, self._zoom = (rows, columns), np.divide((columns, rows), size)
         self._window = np.outer(np.hanning(rows), np.hanning(columns)).astype(np.float32) ** 0.5
-        self._reference: tuple[np.ndarray, np.ndarray, float] | None = None  # pixels, their spectrum, and when
+        self._reference: _View | None = None
         self._shift = 0, 0  # of the latest frame against the reference: rows and columns
+        self._recognised = 0.0  # when a frame last looked like the reference
 
     def shift(self, picture: Image.Image, seen: Sightings, tracks: np.ndarray, time: float) -> Point:
         """How far what stands still has moved in the picture, since the frame before."""
         doubled = picture.resize((2 * self._shape[1], 2 * self._shape[0]), Image.Resampling.NEAREST)
         grey = np.asarray(doubled.convert("L").reduce(2), np.float32)
-        latest = grey, fft.rfft2((grey - grey.mean()) * self._window), time
-        has_vote = self._is_background(seen) & (_roughness(grey) >= _LEAST_TEXTURE)
+        view, texture = _View(grey, fft.rfft2((grey - grey.mean()) * self._window)), _roughness(grey)
+        has_vote = self._is_background(seen) & (texture >= _LEAST_TEXTURE)
         if self._reference is None or has_vote.mean() < _LEAST_VOTES:
-            self._reference, self._shift = latest, (0, 0)
+            self._renew(view, time)
             return _shift_of_landmarks(tracks, seen)
-        before, self._shift = self._shift, self._best_shift(latest[0], latest[1], has_vote)
+        before, self._shift = self._shift, self._best_shift(view, has_vote)
         x, y = (np.subtract(self._shift, before)[::-1] / self._zoom).tolist()
-        if time - self._reference[2] > _REFERENCE_SECONDS or max(np.abs(self._shift) / self._shape) > _REFERENCE_SHIFT:
-            self._reference, self._shift = latest, (0, 0)
+        # Each renewal adds a rounding error, so a reference is kept for as long as the scene looks like it.
+        is_due = time - self._recognised > _STRANGE_SECONDS / 2
+        if is_due and (self._errors(view, self._shift) < _BETTER * texture)[has_vote].mean() >= _LEAST_RECOGNISED:
+            self._recognised = time
+        if time - self._recognised > _STRANGE_SECONDS or max(np.abs(self._shift) / self._shape) > _MOST_SHIFT:
+            self._renew(view, time)
         return x, y
+
+    def _renew(self, view: _View, time: float) -> None:
+        self._reference, self._shift, self._recognised = view, (0, 0), time
+
+    def _errors(self, view: _View, shift: tuple[int, int]) -> np.ndarray:
+        """For each cell, against the reference when that is shifted."""
+        assert self._reference
+        return _roughness(view.grey - np.roll(self._reference.grey, shift, (0, 1)))
 
     def _is_background(self, seen: Sightings) -> np.ndarray:
         """For each cell, whether no object is in it."""
@@ -52,19 +73,17 @@ class CameraMotion:
             is_free[top : bottom + 1, left : right + 1] = False
         return is_free
 
-    def _best_shift(self, grey: np.ndarray, spectrum: np.ndarray, has_vote: np.ndarray) -> tuple[int, int]:
+    def _best_shift(self, view: _View, has_vote: np.ndarray) -> tuple[int, int]:
         """Phase correlation proposes shifts. One is taken if cells all over the view prefer it to the present one."""
         assert self._reference
-        reference, product = self._reference[0], spectrum * self._reference[1].conj()
+        product, half = view.spectrum * self._reference.spectrum.conj(), np.array(self._shape) // 2
         heights = fft.irfft2(product / (np.abs(product) + 1e-3), self._shape).ravel()
         peaks = np.flatnonzero(heights > _LEAST_PEAK * heights.max())
         for peak in peaks[np.argsort(-heights[peaks])[:_PEAKS]]:
-            row, column = (
-                np.add(divmod(peak, self._shape[1]), half := np.array(self._shape) // 2) % self._shape - half
-            ).tolist()
+            row, column = ((divmod(peak, self._shape[1]) + half) % self._shape - half).tolist()
             if (row, column) == self._shift:
                 continue
-            old, new = (_roughness(grey - np.roll(reference, each, (0, 1))) for each in (self._shift, (row, column)))
+            old, new = self._errors(view, self._shift), self._errors(view, (row, column))
             ayes, noes = has_vote & (new < _BETTER * old), has_vote & (old < _BETTER * new)
             if ayes.mean() >= max(_LEAST_VOTES, 3 * noes.mean()) and _is_widespread(ayes):
                 return row, column

@@ -32,7 +32,7 @@ def _starts(model: Description, wanted: Filter) -> np.ndarray:
 
 def needed(model: Description, wanted: Filter) -> Filter:
     """What a follower must be given: weak boxes, and those of every class, since they vote."""
-    return Filter(dict(zip(model.classes, (WEAKEST * _starts(model, wanted)).tolist(), strict=True)))
+    return Filter(WEAKEST * float(_starts(model, wanted).min()))
 
 
 class Follower:

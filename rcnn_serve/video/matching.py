@@ -18,7 +18,7 @@ _MOST_COST, _MOST_WEAK_COST = 22.0, 10.0
 _LOOK_COST, _TRIAL_COST, _OTHER_CLASS_COST = 6.5, 4.0, 3.0
 _APPEARING_COST = 3.0  # of a new object in the middle of the frame: most come in from an edge
 _SAME_SHAPE = 0.75  # the least ratio of two widths, or of two heights
-_RETURNING = 1.2  # the most difference in looks for one that was hidden for long and is not where it was expected
+_RETURNING = 1.2  # the most difference in looks for one that is new, or was long hidden, and is far off
 _SAME_PLACE = 0.6  # overlap
 _LONGEST_JUMP, _JUMP_COST = 2.0, 16.0  # in the box's own sides
 # A leap is a new object's first move, when it is too long for the motion model. It is measured in the box's own sides.
@@ -91,7 +91,8 @@ def _steady_costs(tracks: np.ndarray, seen: Sightings, pairs: _Pairs, now: Now) 
         is_on_course &= tracks["has_moved"][rows]
         is_in_place = pairs.is_alike & (boxes.iou(tracks["box"][rows], seen.boxes[pairs.columns]) >= _SAME_PLACE)
         return np.where(is_in_place | (pairs.is_alike & is_on_course), 0, np.inf)
-    has_strayed = (unseen > LONGEST_STEP_SECONDS) & (error > states["mean"][rows, 2:]).any(1)
+    is_new = (tracks["sightings"] == 1)[rows]
+    has_strayed = ((unseen > LONGEST_STEP_SECONDS) | is_new) & (error > states["mean"][rows, 2:]).any(1)
     is_near &= ~has_strayed | (pairs.unlikeness <= _RETURNING)
     costs = np.full(len(rows), np.inf)
     costs[is_near] = motion.surprise(states[rows[is_near]], measured[is_near])

@@ -55,6 +55,8 @@ class Kinds:
 
     def sightings(self, found: Detections, picture: Image.Image, size: tuple[int, int]) -> Sightings:
         """The boxes are in a frame of `size`, which `picture` shows at any resolution."""
+        used = np.flatnonzero(found.scores >= WEAKEST * self.starts[found.classes])
+        found = found.select(used)
         start, corners = self.starts[found.classes], found.boxes.astype(float)
         confidence = (found.scores - start.astype(found.scores.dtype)) / (_SURE * (1 - start) + 1e-6)
         first, second = boxes.nearest(*[boxes.centres(corners)] * 2)
@@ -77,7 +79,7 @@ class Kinds:
         colours = looks.of(picture, corners[rows] * np.tile(np.divide(picture.size, size), 2))
         pairs = sighting[first[covers]], sighting[second[covers]]
         return Sightings(
-            rows, corners[rows], found.scores[rows], found.classes[rows], confidence[rows], votes, colours, pairs
+            used[rows], corners[rows], found.scores[rows], found.classes[rows], confidence[rows], votes, colours, pairs
         )
 
     def _best_twins(

@@ -1,6 +1,7 @@
 """Several cameras in one run. Recordings stand in for them, so that no frame is dropped."""
 
 import csv
+from datetime import datetime
 from pathlib import Path
 
 import av
@@ -9,7 +10,7 @@ import pytest
 from model.errors import UserError
 from rcnn_serve import Predictor
 from rcnn_serve.video import site
-from tests.support.clips import clip, walk
+from tests.support.clips import clip, mjpeg_camera, walk
 from tests.support.datasets import put
 
 SITE = """
@@ -112,3 +113,12 @@ def test_a_recording_that_is_read_as_a_camera_is_not_overwritten(run):
     with pytest.raises(UserError):
         run("--camera", "a=out/drawn/a.mp4", "--draw", "--out", "out", "--overwrite")
     assert Path("out/drawn/a.mp4").read_bytes() == before
+
+
+def test_a_live_cameras_zone_is_for_its_first_frame_and_a_visit_that_the_runs_end_cuts_short_is_saved(run, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    (image,) = walk([100])
+    with mjpeg_camera([image, *[image.resize((64, 48))] * 50]) as host, pytest.raises(UserError, match="refuses"):
+        run("--camera", f"shop=http://{host}/video", "--zone", "till=80,40,128,40,128,96,80,96", "--out", "out")
+    ((*visit, start, end),) = rows("out/visits.csv", "source", "zone", "outcome", "start_clock", "end_clock")
+    assert (visit, datetime.fromisoformat(start) <= datetime.fromisoformat(end)) == (["shop", "till", "ongoing"], True)

@@ -105,6 +105,7 @@ def test_a_clip_that_is_served_without_a_length_is_read_whole_and_once(name, cou
         assert [frame.number for frame in frames_of(group)] == list(range(count))
 
 
+@pytest.mark.slow
 def test_a_clip_that_is_served_no_faster_than_it_plays_ends_when_it_starts_again(tmp_path):
     content = clip(tmp_path / "a.ts", walk(range(20, 60)), rate=20, options={"tune": "zerolatency"}).read_bytes()
     pieces = [content[start : start + 376] for start in range(0, len(content), 376)]
@@ -116,6 +117,7 @@ def test_a_clip_that_is_served_no_faster_than_it_plays_ends_when_it_starts_again
     assert (last.number < 40, "so it is a recording" in notes[-1]) == (True, True)
 
 
+@pytest.mark.slow
 def test_one_that_stalls_floods_or_is_down_does_not_hold_up_the_others():
     (image,), over = walk([30]), threading.Event()
     stalling = itertools.chain([image] * 40, iter(over.wait, True))

@@ -213,6 +213,7 @@ def traffic(lengths, apart, colours, start=0.0, rate=5):
 @pytest.mark.parametrize("start", [0, 0.3, 0.6])
 @pytest.mark.parametrize("lengths", [0.5, 0.9, 1.25, 1.5, 2, 3])
 @pytest.mark.parametrize("colours", [["white", "navy", "red"] * 2, ["navy"] * 6], ids=["unlike", "alike"])
+@pytest.mark.slow
 def test_fast_cars_each_count_once(lengths, start, colours):
     results = follow(*traffic(lengths, 0.87, colours, start), rate=5, seconds=11)
     assert (counts(results), len(numbers(results))) == ((6, 0), 6)
@@ -253,6 +254,7 @@ def test_one_that_keeps_its_course_through_a_short_gap_counts():
 @pytest.mark.parametrize(
     "shifts", [[40, 80], [-70], [25, -25, 30, -20, 0]], ids=["knocked", "by one car's place", "shaken"]
 )
+@pytest.mark.slow
 def test_a_camera_that_jerks_changes_no_number_and_no_count(scene, shifts):
     colours = {100: "white", 170: "navy", 240: "red", 310: "black"}
     parked = [path((0, x), (6, x), y=60, size=(50, 24), colour=colour, jitter=0.3) for x, colour in colours.items()]
@@ -294,6 +296,7 @@ def test_a_line_or_a_zone_that_ends_on_the_last_rows_reaches_what_is_cut_off_the
 @pytest.mark.parametrize("margin", [3, 10, 20])
 @pytest.mark.parametrize("way", [1, -1])
 @pytest.mark.parametrize("axis", ["across", "down"])
+@pytest.mark.slow
 def test_lines_near_an_edge_count_what_comes_in_and_what_leaves(axis, way, margin, rate):
     ends = [(-60, 200), (460, 200)] if axis == "across" else [(200, -20), (200, 380)]
     car = path(*((time, *end) for time, end in zip((0, 4), ends[::way], strict=True)), size=(90, 50), shown=0.4)
@@ -324,6 +327,7 @@ def test_a_box_that_jumps_over_a_line_or_into_a_zone_for_one_frame_counts_nothin
 
 @rates
 @pytest.mark.parametrize("came_from", [200, 100])
+@pytest.mark.slow
 def test_a_parked_car_on_a_zones_border_comes_once_at_most(rate, came_from):
     parked = path((0, came_from), (2, 200), (20, 200), size=(120, 60), jitter=4)
     results = follow(parked, rate=rate, seconds=20, lines=None, zones={"bay": (200, 100, 350, 100, 350, 250, 200, 250)})
@@ -353,3 +357,11 @@ def test_a_crowd_keeps_its_numbers():
     ]
     results = follow(*crowd, seconds=1)
     assert (len(numbers(results)), counts(results)) == (300, (15, 0))
+
+
+@pytest.mark.slow
+def test_lines_do_not_drift_on_a_camera_that_shakes_for_long():
+    shifts = np.random.default_rng(0).integers(-12, 12, 301)
+    shifts[[0, -1]] = 0
+    last = follow(rate=1, seconds=300, view=lambda time: (int(shifts[round(time)]), STREET))[-1]
+    assert last.draw().getpixel((200, 280)) == (0xFF, 0xD6, 0x0A)
