@@ -13,7 +13,6 @@ from model import extras, runtime
 from model.config import round_up
 from model.errors import UserError, printable, run_command
 from model.export import int8, kernels
-from model.files import require_writable
 from model.inference import sizes
 from model.outputs import guard
 from model.store import weights
@@ -51,7 +50,6 @@ def main() -> None:
     if arguments.format == "litert":
         extras.require("tensorflow", "--format litert")
     guard.claim(arguments.out, overwrite=arguments.overwrite)  # before the default model may have to be built
-    require_writable(arguments.out.absolute().parent, "the exported file", "--out")
     folder, manifest = locate(arguments.model, arguments.name)
     guard.claim(arguments.out, overwrite=arguments.overwrite, inputs=[folder / n for n in (MANIFEST, *manifest.files)])
     spec = sizes.resized(manifest, arguments.image_size).config.input

@@ -10,11 +10,12 @@ DEFINITION = onnx.parser.parse_function(f"""
 <domain: "{DOMAIN}", opset_import: ["" : 18]>
 MultiHeadAttention <num_heads, scale> (queries, keys, values) => (mixed) {{
     heads = Constant<value_int: int = @num_heads>()
-    first = Constant<value_ints = [0]>()
-    rest = Constant<value_ints = [-1]>()
-    count = Unsqueeze(heads, first)
-    by_head = Concat<axis = 0>(first, first, count, rest)
-    joined = Concat<axis = 0>(first, first, rest)
+    rest = Constant<value = int64[1] {{-1}}>()
+    same = Constant<value = int64[2] {{0, 0}}>()
+    wide = Cast<to = 7>(heads)
+    count = Reshape(wide, rest)
+    by_head = Concat<axis = 0>(same, count, rest)
+    joined = Concat<axis = 0>(same, rest)
     q = Reshape(queries, by_head)
     k = Reshape(keys, by_head)
     v = Reshape(values, by_head)

@@ -49,6 +49,7 @@ def prune(graph: onnx.GraphProto) -> set[str]:
             del graph.node[position]
         else:
             needed.update(node.input, *(prune(each.g) for each in node.attribute if each.HasField("g")))
+    listed: Any
     for listed in (graph.initializer, graph.value_info):
         for position in reversed([n for n, each in enumerate(listed) if each.name not in needed]):
             del listed[position]

@@ -59,7 +59,8 @@ class _Quantizer(Builder):
         levels = (_rounded_for_photos if kernel == _STEM else np.rint)(weights / steps)
         # Rounded weights shift each output's mean, which the bias can take back (Nagel et al. 2019).
         means = self._calibration[label].channel_means
-        shift = ((means @ levels) * steps - means @ weights).reshape(-1, len(bias)).sum(0)
+        rounded, exact = (np.einsum("c,tcn->n", means, w.reshape(-1, *w.shape[-2:])) for w in (levels, weights))
+        shift = rounded * steps - exact
         bias, levels = np.rint((bias - shift) / (steps * input_step)).astype(np.int32), levels.astype(np.int8)
         if kernel == _STEM:
             levels = np.pad(levels, [(1, 0), (1, 0), (0, 0), (0, 0)]).reshape(4, 2, 4, 2, 3, -1)

@@ -155,7 +155,11 @@ class Translator(Builder):
         return self("Transpose", x, perm=_known(order).tolist())
 
     def _concat_v2(self, _: Operation, *inputs: Tensor) -> str:
-        return self("Concat", *inputs[:-1], axis=_known(inputs[-1]).item())
+        *parts, axis = inputs
+        if _known(axis) == 0 and all(part.op.type == "Reshape" and part.dtype.is_floating for part in parts):
+            # At a fixed shape, OpenVINO 2026.5 joins flattened maps in place, and reads zeros. It joins copies well.
+            parts = [self("Max", part, np.finfo(np.float32).min) for part in parts]
+        return self("Concat", *parts, axis=_known(axis).item())
 
     def _pack(self, op: Operation, *parts: Tensor) -> str:
         axis = op.get_attr("axis")
@@ -257,7 +261,7 @@ class Translator(Builder):
         falling = self("Cast", self("Range", self("Gather", shape, 1), 0, -1), to=onnx.TensorProto.FLOAT)
         scores = self("Where", self("And", member, self("Unsqueeze", valid, [1])), falling, np.float32(0))
         most = self("Unsqueeze", self._int64(limit), [0])
-        kept = self("NonMaxSuppression", boxes, scores, most, np.float32([_known(iou)]), np.float32([0.5]))
+        kept = self("NonMaxSuppression", boxes, scores, most, np.ravel(_known(iou)), np.full(1, 0.5, "f4"))
         ones = self("Expand", np.float32(1), self("Shape", kept, end=1))
         marks = self("ScatterND", self("Expand", np.float32(0), shape), self("Gather", kept, [0, 2], axis=1), ones)
         return self("Greater", marks, np.float32(0))

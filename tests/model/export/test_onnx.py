@@ -138,13 +138,16 @@ def test_int8_is_close_to_float32_and_does_not_depend_on_the_batch(version):
     assert 0 < abs(rounded(pixels, sizes)[0].scores[0] - exact(pixels, sizes)[0].scores[0]) < 0.1
 
 
-def test_the_runtime_fuses_every_convolution_and_sum_of_the_trunk_and_every_product_of_the_encoder(version, tmp_path):
+def test_the_runtime_fuses_the_layers_of_the_trunk_the_encoder_and_dinov2(version, tmp_path):
     options = onnxruntime.SessionOptions()
     options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "run.onnx"), 3
     onnxruntime.InferenceSession(version / "model-int8.onnx", options)
     nodes = onnx.load(tmp_path / "run.onnx", load_external_data=False).graph.node
     kinds = Counter(node.op_type for node in nodes if re.search("trunk|encoder", node.name))
     assert [kinds[kind] for kind in ("QLinearConv", "QLinearAdd", "QGemm", "Conv", "Gemm")] == [20, 8, 37, 0, 0]
+    kinds = Counter(node.op_type for node in nodes if "dinov2.layer" in node.output[0])
+    fused = ("QGemm", "MultiHeadAttention", "LayerNormalization", "Gelu", "Softmax", "Erf", "Gemm")
+    assert [kinds[kind] for kind in fused] == [6, 1, 2, 1, 0, 0, 0]
 
 
 def test_no_pair_of_int8_products_can_overflow_16_bits(version):
