@@ -12,7 +12,6 @@ from model import extras, runtime
 from model.errors import UserError, run_command
 from model.files import require_writable
 from training.datasets.arguments import DataKeywords, data_keywords
-from training.engine.job import place_in_job
 from training.options import NAMES, Options, flag_of, run_parser
 
 if TYPE_CHECKING:
@@ -88,6 +87,7 @@ def _run(data: Data | None, reading: DataKeywords, options: Options) -> "Run":
     from training.console import say
     from training.datasets import demo
     from training.datasets.load import load_reviewed
+    from training.engine.job import place_in_job
     from training.reporting import dataset_summary
 
     output, is_demo, writes = options.output, data is None, place_in_job().number == 0

@@ -4,7 +4,6 @@ import contextlib
 import signal
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import tensorflow as tf
@@ -12,7 +11,7 @@ from tensorflow.python.distribute.multi_worker_util import coordination_leader
 from tensorflow.python.eager.context import context
 
 from model.errors import LostWorkerError, UserError
-from training.engine.job import place_in_job
+from training.engine.job import place_in_job, wait_for_the_others
 from training.inputs.pipeline import Shard
 
 _SILENCE_SECONDS = 120  # after which a worker counts as lost
@@ -37,7 +36,8 @@ class Cluster:
         self.has_bfloat16 = self.on_gpu and all(
             tf.config.experimental.get_device_details(gpu).get("compute_capability", (0, 0)) >= (8, 0) for gpu in gpus
         )
-        self.workers, self.index = place_in_job()
+        addresses, self.index = place_in_job()
+        self.workers = len(addresses)
         if self.workers > 1:
             with self.explaining_faults():
                 self.strategy = _join(self.on_gpu)
@@ -116,18 +116,15 @@ class Cluster:
 
 
 def _join(on_gpu: bool) -> tf.distribute.Strategy:
-    """Wait for the other workers, on a thread: this one must stay free to act on SIGTERM and Ctrl-C."""
+    wait_for_the_others()
     # By default TensorFlow ends the job when a worker is silent for ten seconds, as one on a busy machine can be.
     leader = coordination_leader(tf.distribute.cluster_resolver.TFConfigClusterResolver().cluster_spec())
     context().configure_coordination_service("standalone", leader, heartbeat_timeout_in_ms=1000 * _SILENCE_SECONDS)
     handler = signal.getsignal(signal.SIGTERM)
-    joining = ThreadPoolExecutor(1).submit(tf.distribute.MultiWorkerMirroredStrategy, None, _communication(on_gpu))
-    while True:
-        is_done = wait([joining], 0.1).done
-        if threading.current_thread() is threading.main_thread():  # TensorFlow sets a handler that only takes note
-            signal.signal(signal.SIGTERM, handler)
-        if is_done:
-            return joining.result()
+    strategy = tf.distribute.MultiWorkerMirroredStrategy(communication_options=_communication(on_gpu))
+    if threading.current_thread() is threading.main_thread():  # TensorFlow has set a handler that only takes note
+        signal.signal(signal.SIGTERM, handler)
+    return strategy
 
 
 def _communication(on_gpu: bool) -> tf.distribute.experimental.CommunicationOptions:

@@ -13,7 +13,6 @@ from model.network import dinov2
 from model.store.manifest import verify
 from tests.support.hub import fetched
 from tests.support.runs import Run, finish, patches
-from tests.support.waiting import wait_for
 from training.reporting import metrics_file
 
 pytestmark = pytest.mark.slow
@@ -34,17 +33,17 @@ def assert_same_update(ours, theirs):
 
 
 def cluster_of(count):
-    """Each worker's TF_CONFIG, and the ports."""
+    """Each worker's TF_CONFIG."""
     listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
     ports = [listener.getsockname()[1] for listener in listeners]
     for listener in listeners:
         listener.close()
     cluster = {"worker": [f"127.0.0.1:{port}" for port in ports]}
-    return [json.dumps({"cluster": cluster, "task": {"type": "worker", "index": n}}) for n in range(count)], ports
+    return [json.dumps({"cluster": cluster, "task": {"type": "worker", "index": n}}) for n in range(count)]
 
 
 def start(*runs, **variables):
-    return [run.start(TF_CONFIG=own, **variables) for run, own in zip(runs, cluster_of(len(runs))[0], strict=True)]
+    return [run.start(TF_CONFIG=own, **variables) for run, own in zip(runs, cluster_of(len(runs)), strict=True)]
 
 
 def test_two_logical_devices(alone, flags, tmp_path):
@@ -77,19 +76,10 @@ def test_two_workers_end_when_one_is_killed_then_resume_outlast_a_pause_and_only
 
 
 def test_a_worker_that_waits_for_the_others_stops_at_sigterm(flags, tmp_path):
-    (_, own), (_, port) = cluster_of(2)
-    waiting = Run(tmp_path, *flags).start(TF_CONFIG=own)
-
-    def listens():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    wait_for(listens)
-    for _ in range(20):  # the first may come in the instant in which TensorFlow holds the signal
-        waiting.send_signal(signal.SIGTERM)
-        if not waiting.outlasts(1):
-            break
-    assert waiting.returncode == 128 + signal.SIGTERM
+    waiting = Run(tmp_path, *flags).start(TF_CONFIG=cluster_of(2)[1])
+    assert any("is waiting for the others" in line for line in waiting.stdout)
+    waiting.send_signal(signal.SIGTERM)
+    finish(waiting, 128 + signal.SIGTERM)
 
 
 @pytest.fixture(scope="module")
