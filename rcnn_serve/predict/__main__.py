@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -138,21 +138,21 @@ def predict(arguments: argparse.Namespace) -> int:
     arguments.track = bool(arguments.track or regions or any(each.regions for each in cameras.values()) or is_one_drawn)
     if arguments.track:
         extras.require("track", "Tracking")
-    choices = {"join": arguments.join, "skips_stills": arguments.skip_still, "frames": arguments.frames}
-    pace = sources.Pace.of(
-        arguments.every, arguments.fps, arguments.track, bool(arguments.track or arguments.frames), **choices
-    )
     tally = Tally(arguments.quiet)
-    feed = (
-        sources.of_cameras(cameras, pace, tally.skip, say)
-        if cameras
-        else sources.named(arguments.sources, pace, tally.skip, say)
-    )
-    with closing(feed):
+    with closing(_feed(arguments, cameras, tally)) as feed:
         if feed.is_empty:
             raise UserError("There is no image or video to read.")
         feed.check(regions)
         return _run(arguments, feed, wanted, regions, tally)
+
+
+def _feed(arguments: argparse.Namespace, cameras: Mapping[str, site.NamedCamera], tally: Tally) -> sources.Feed:
+    in_sequence = bool(arguments.track or arguments.frames)
+    choices = {"join": arguments.join, "skips_stills": arguments.skip_still, "frames": arguments.frames}
+    pace = sources.Pace.of(arguments.every, arguments.fps, arguments.track, in_sequence, **choices)
+    if cameras:
+        return sources.of_cameras(cameras, pace, tally.skip, say)
+    return sources.named(arguments.sources, pace, tally.skip, say)
 
 
 def _run(

@@ -106,8 +106,8 @@ class _Detector:
 
         for each, result in predict_all(self._loaded, self._model, changed(), self._wanted, ahead):
             yield from stills()
-            if isinstance(each, Frame):
-                self._latest[each.sequence] = result
+            if isinstance(each, Frame):  # its boxes are kept without its picture
+                self._latest[each.sequence] = _placed(replace(each, content=b""), result)
                 if each.is_last:
                     del self._latest[each.sequence]
             yield _Detected(each, _placed(each, result), is_new=True)

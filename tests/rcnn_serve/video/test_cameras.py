@@ -1,5 +1,6 @@
 import errno
 import itertools
+import re
 import socket
 import threading
 import traceback
@@ -72,6 +73,7 @@ def test_a_broken_or_stalled_stream_is_opened_again_and_the_counts_carry_on(spot
     assert (began < results[0].clock < results[-1].clock, results[0].name) == (True, f"http://{host}/video")
     for said in ("has sent no video for 1 seconds. Trying again in 0.01 s.", "Trying again in 0.02 s.", "is back."):
         assert said in caplog.text
+    assert re.search(r"has no frames for [1-9][\d.]+ s from \d{4}-\d\d-\d\d \d\d:\d\d:\d\d", caplog.text)
     assert "s3cr" not in caplog.text
 
 
