@@ -11,7 +11,7 @@ from benchmarks.commits import inside, unpack
 from benchmarks.server import photo, service
 from benchmarks.timing import interleaved, report, state
 
-COMMIT = "c23b316"
+COMMIT = "6234519"
 
 
 def run(version: Path, device: str) -> None:

@@ -2,18 +2,18 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 
 from app.settings import Settings
-from checks.compat.conftest import python
-from model.outputs.own_files import Made, OwnFiles
+from checks.compat.conftest import commands, python
 from tests.support.waiting import ROOT
 
 COMMANDS = [f"rcnn_serve {name}" for name in ("predict", "export", "store", "store prune", "store canary")]
 COMMANDS += ["app", "training.run", "training.check", "training.evaluate", "training.convert", "model.bundled"]
-COMMANDS += ["rcnn_serve", "model.store compare", "model.store optimize"]
+COMMANDS += ["rcnn_serve", *(f"model.store {name}" for name in ("compare", "optimize", "add", "list", "pin", "shadow"))]
+
+FORMATS = ["json", "csv", "coco", "yolo", "voc", "label-studio"]
 
 _API = """
 import json, sys
@@ -50,6 +50,7 @@ def test_every_variable_still_sets_its_setting(release, monkeypatch):
     others = {"store": "x", "host": "localhost", "device": "cpu", "log_level": "debug", "log_format": "json"}
     others |= {"default_model": False, "default_model_dir": "y", "api_key": "k", "admin_token": "t", "max_batch": 3}
     others |= {"backend": "onnx", "precision": "int8", "label_studio_url": "http://127.0.0.1:9/"}
+    others |= {"allow_no_key": True, "published_on": "127.0.0.1", "image_size": 320}
     values = {name: others[name] if name in others else (d or "z") * 2 for name, d in defaults.items()}
     for name, value in values.items():
         monkeypatch.setenv(f"DETECTOR_{name.upper()}", str(value))
@@ -65,24 +66,21 @@ def test_the_python_api_gives_the_same(release, stored):
     assert now == then
 
 
-@pytest.mark.parametrize("kind", ["json", "csv", "coco", "yolo", "voc", "label-studio"])
-def test_predict_prints_the_same_and_writes_every_file(release, stored, kind, tmp_path):
-    def predict(tree, out):
-        flags = ["--model", stored.store, "--precision=float32", "--threshold=0.05", "--format", kind, "--out", out]
-        printed = python(tree, "-m", "rcnn_serve", "predict", photo, "--draw", *flags, cwd=tmp_path)
-        return printed, {path.relative_to(out) for path in out.rglob("*")}
+def test_predict_prints_the_same_and_writes_every_file(release, stored, tmp_path):
+    def predict(tree, folder):
+        folder.mkdir()
+        flags = ["--model", stored.store, "--precision=float32", "--threshold=0.05", "--draw", "--crops"]
+        lines = [["predict", photo, *flags, "--format", kind, "--out", kind] for kind in FORMATS]
+        return commands(tree, lines, folder), {path.relative_to(folder) for path in folder.rglob("*")}
 
     photo = next(stored.data.glob("train/*.png"))
     (printed, files), now = predict(release, tmp_path / "then"), predict(ROOT, tmp_path / "now")
-    # That file only told the product which pictures it had drawn. It still knows the release's by it.
-    assert (now[0], files - now[1]) == (printed, {Path("drawn/run.json")})
-    assert OwnFiles().find(next((tmp_path / "then/drawn").glob("picture*"))).kind == Made.DRAWINGS
-    assert len(files) >= 3
+    assert (now[0], files - now[1]) == (printed, set())
+    assert len(files) >= 3 * len(FORMATS)
 
 
 def test_check_and_evaluate_keep_their_fields(release, stored, tmp_path):
-    for command in (["check"], ["evaluate", "--model", stored.store]):
-        arguments = ["-m", "rcnn_serve", *command, "--data", stored.data, "--json"]
-        then, now = (json.loads(python(tree, *arguments, cwd=tmp_path)) for tree in (release, ROOT))
+    lines = [[*words, "--data", stored.data, "--json"] for words in (["check"], ["evaluate", "--model", stored.store])]
+    for then, now in zip(*(map(json.loads, commands(tree, lines, tmp_path)) for tree in (release, ROOT)), strict=True):
         assert then
         assert then.keys() - now.keys() == set()

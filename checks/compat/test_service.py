@@ -1,12 +1,12 @@
 """The release and today's code serve each release's store side by side. A client sees nothing missing."""
 
 import base64
-import re
 import shutil
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from checks.compat.conftest import examples
 from tests.support.service import Service
 
 
@@ -67,7 +67,7 @@ def test_every_reply_keeps_its_status_and_fields(services, image):
             ("POST", f"{model}/infer", {"json": {"inputs": [tensor], "parameters": {"threshold": 0}}})
             for model in models
         ),
-        ("POST", "/detect?threshold=0&max_detections=2&labels=red", {"files": {"image": image}}),
+        ("POST", "/detect?threshold=0&max_detections=2&labels=person", {"files": {"image": image}}),
         ("POST", "/detect", {"json": {"images": [text]}}),
         ("POST", "/detect", {"content": b"text"}),
         ("POST", "/detect?threshold=2", {"content": image}),
@@ -87,7 +87,7 @@ def test_every_reply_keeps_its_status_and_fields(services, image):
             assert fields(then.json()) - fields(now.json()) == set(), path
 
 
-def test_every_metric_keeps_its_name_and_labels_or_has_its_successor(services, image):
+def test_every_metric_keeps_its_name_and_labels(services, image):
     def series(service):
         service.detect(image)
         families = list(text_string_to_metric_families(service.http.get("/metrics").text))
@@ -96,8 +96,16 @@ def test_every_metric_keeps_its_name_and_labels_or_has_its_successor(services, i
 
     then, now = map(series, services)
     assert ("detector_requests_total", "status") in then
-    gone = {re.sub("_(total|created)$", "", name) for name, _ in then - now}
-    assert gone == {"detector_active_version", "detector_swaps", "detector_worker_restarts"}
-    old, new = services
-    assert new.metric("detector_live_version", model="detector") == old.metric("detector_active_version") == 1
-    assert {("detector_events_total", "event"), ("detector_events_total", "model")} < now
+    assert then - now == set()
+
+
+def test_the_documented_clients_get_their_answers(services, release, image, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name in ("a.jpg", "street.jpg"):
+        (tmp_path / name).write_bytes(image)
+    found = examples(release / "docs/clients.md")
+    assert found
+    for code in found:
+        capsys.readouterr()
+        exec(code.replace("localhost:8000", f"127.0.0.1:{services[1].port}").replace("0.5", "0.01"), {})
+        assert "person" in capsys.readouterr().out
