@@ -16,6 +16,9 @@ Contrast = Literal["bits", "range"]
 PAD_MULTIPLE = 32
 SAME_OBJECT = 0.6  # the IoU from which boxes of two classes are taken to show one object
 SECOND_GUESS = 0.1  # the lower one's score is squeezed under this. No recommended threshold is so low
+MASK_SIDE = 28  # cells along each side of the grid over a box, on which its mask is given
+MASK_PREFIX = "mask."  # of the names of the mask head's weights
+MASK_MAPS = {"res3": "mask.lateral8", "res4": "mask.lateral16"}  # what the mask head reads, and with which layer
 
 
 def round_up(value: float, multiple: int = PAD_MULTIPLE) -> int:
@@ -160,6 +163,7 @@ class DetectorConfig:
     rpn: RpnConfig = RpnConfig()
     head: HeadConfig = HeadConfig()
     kept: tuple[KeptHeads, ...] = ()
+    masks: bool = False  # it has a mask head
 
     def own_classes(self, classes: int) -> tuple[int, ...]:
         """Those that the newest heads answer for."""
@@ -167,4 +171,4 @@ class DetectorConfig:
 
     def of_kept(self, heads: KeptHeads) -> "DetectorConfig":
         head = replace(self.head, exclusive=heads.exclusive, verifier=heads.verifier, probe=heads.probe)
-        return replace(self, dinov2=self.dinov2 if heads.dinov2 else None, head=head)
+        return replace(self, dinov2=self.dinov2 if heads.dinov2 else None, head=head, masks=False)

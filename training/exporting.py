@@ -1,11 +1,13 @@
 """From the trained weights to a version in the run folder, scored at the precision that will be served."""
 
 import shutil
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import tensorflow as tf
 
 from model import bundled, labels
+from model.bundled import mask_head
 from model.export.version import start_draft
 from model.imaging import views
 from model.store.manifest import Description, Provenance, short_digest
@@ -29,7 +31,9 @@ def export(
     say("Exporting the SavedModel and its ONNX graphs.")
     shutil.rmtree(folder, ignore_errors=True)
     example = views.decode_for(spec, bundled.PHOTO.read_bytes())  # a version is passed on, so none of the user's
-    draft = start_draft(weights.tensors, plan.config, len(plan.classes), example, folder)
+    config, state = mask_head.added(plan.config, weights.tensors, method.parent.mask_head if method.parent else {})
+    plan = replace(plan, config=config)
+    draft = start_draft(state, config, len(plan.classes), example, folder)
     record, provenance = int8_trial.add_int8(draft, dataset), _provenance(context, method, plan, progress, is_demo)
     if not samples:
         draft.seal(_describe(method, plan, None, provenance), record)

@@ -1,9 +1,10 @@
-"""Internal: the work of `store optimize`, which writes a stored version again with ONNX graphs."""
+"""Internal: the work of `store optimize`, which writes a stored version again, with ONNX graphs and masks."""
 
 import argparse
 from pathlib import Path
 
 from model import bundled, extras, runtime
+from model.bundled import mask_head
 from model.errors import UserError, run_command
 from model.imaging import views
 from model.store import weights
@@ -20,11 +21,13 @@ def main() -> None:
     extras.require("train")
     runtime.prepare()
     manifest = verify(arguments.version)
-    if not arguments.data and manifest.format == FORMAT and ONNX_FILES["float32"] in manifest.files:
+    state = weights.read(arguments.version, manifest)
+    config, state = mask_head.added(manifest.config, state, mask_head.best_for(state))
+    is_current = manifest.format == FORMAT and config == manifest.config
+    if not arguments.data and is_current and ONNX_FILES["float32"] in manifest.files:
         raise UserError("It has an ONNX graph already. For an int8 one, give images to calibrate it on: --data DIR.")
     if not arguments.data and ONNX_FILES["int8"] in manifest.files:
         raise UserError("The copy would be slower without int8. Give images to calibrate that on: --data DIR.")
-    state, config = weights.read(arguments.version, manifest), manifest.config
     dataset = dataset_from(arguments) if arguments.data else None
 
     from model.export.version import start_draft
@@ -38,7 +41,9 @@ def main() -> None:
     else:
         record = Int8(verdict="int8 is left out: `store optimize` had no images (--data) to calibrate it on.")
         say(record.verdict)
-    draft.seal(manifest, record)
+    if config.masks and not manifest.has_masks:
+        say("The copy gives masks too.")
+    draft.seal(manifest.model_copy(update={"config": config}), record)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from pathlib import Path
 
 DESCRIPTION = Path(__file__).with_name("description.json")
 HEADS = Path(__file__).with_name("heads.safetensors")
+MASK_HEAD = Path(__file__).with_name("mask_head.safetensors")
 CALIBRATION = Path(__file__).with_name("calibration.safetensors")
 INT8_RECORD = Path(__file__).with_name("int8.json")
 TEMPLATE = Path(__file__).with_name("template.zip")

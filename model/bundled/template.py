@@ -13,7 +13,7 @@ import onnx
 from model.errors import UserError
 from model.export.draft import Draft
 from model.files import sha256
-from model.store.manifest import MANIFEST, ONNX_FILES, VARIABLES, Manifest, read_manifest
+from model.store.manifest import MANIFEST, MASK_FILES, ONNX_FILES, VARIABLES, Manifest, read_manifest
 
 
 def pack(version: Path, archive: Path) -> None:
@@ -44,8 +44,12 @@ def fill(folder: Path, manifest: Manifest, state: Mapping[str, np.ndarray]) -> D
             file.write(state[name].tobytes())
     if sha256(folder / VARIABLES) != manifest.files[VARIABLES]:
         raise UserError("The default model's weights are not those that its template was made for.")
-    graph = onnx.load(folder / ONNX_FILES["float32"], load_external_data=False)
-    return Draft(folder, manifest.config.input, state, manifest.tensors, graph, manifest.self_test)
+    graph, mask_graph = (
+        onnx.load(folder / files["float32"], load_external_data=False) if files["float32"] in manifest.files else None
+        for files in (ONNX_FILES, MASK_FILES)
+    )
+    assert graph is not None
+    return Draft(folder, manifest.config.input, state, manifest.tensors, graph, manifest.self_test, mask_graph)
 
 
 def _folded(state: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

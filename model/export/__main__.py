@@ -12,7 +12,7 @@ import onnx.inliner
 from model import extras, runtime
 from model.config import round_up
 from model.errors import UserError, printable, run_command
-from model.export import int8, kernels
+from model.export import int8, kernels, masks
 from model.inference import sizes
 from model.outputs import guard
 from model.store import weights
@@ -66,7 +66,7 @@ def main() -> None:
         shape = (long, short) if arguments.portrait else (short, long)
         content = litert.convert(weights.read(folder, manifest), manifest, shape, arguments.int8, metadata)
     else:
-        graph = _graph(folder, manifest, "int8" if arguments.int8 else "float32")
+        graph = masks.without_maps(_graph(folder, manifest, "int8" if arguments.int8 else "float32"))
         content = _portable(int8.symmetric(graph) if arguments.symmetric else graph, metadata)
     guard.write(arguments.out, content, overwrite=arguments.overwrite)
     print(printable(f"Wrote {arguments.out}: {len(content) / 1e6:.0f} MB."))
@@ -92,7 +92,7 @@ def _graph(folder: Path, manifest: Manifest, precision: str) -> onnx.ModelProto:
     from model.export import onnx_graph, saved_model
 
     traced = saved_model.trace(weights.read(folder, manifest), manifest.config, len(manifest.classes))
-    return kernels.embed(onnx_graph.convert(*traced), saved_model.values(traced))
+    return kernels.embed(onnx_graph.convert(traced.function, traced.variables), saved_model.values(traced))
 
 
 def _portable(graph: onnx.ModelProto, metadata: Mapping[str, object]) -> bytes:

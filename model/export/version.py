@@ -26,7 +26,8 @@ def start_draft(
     An install with no extra serves nothing but ONNX, so there is no draft unless that finds what TensorFlow finds.
     """
     traced = saved_model.trace(state, config, classes)
-    graph, folded = onnx_graph.convert(*traced), saved_model.values(traced)
+    graph, folded = onnx_graph.convert(traced.function, traced.variables), saved_model.values(traced)
+    mask_graph = onnx_graph.convert(traced.masks, traced.variables) if traced.masks else None
     folder.mkdir(parents=True, exist_ok=True)
     whole = views.plan(config.input, example.width, example.height)[0]
     Image.fromarray(rendering.render(example, whole)[: whole.size[0], : whole.size[1]]).save(folder / SELF_TEST_IMAGE)
@@ -37,7 +38,7 @@ def start_draft(
     self_test = strongest(unbatch(outputs.result())[0])
     if not self_test:
         raise UserError("The model gives no detections at all, whatever the score. Its weights are broken.")
-    draft = Draft(folder, config.input, folded, tensors, graph, self_test)
+    draft = Draft(folder, config.input, folded, tensors, graph, self_test, mask_graph)
     try:
         require_recurrence(draft.add_float32()(*feed)[0], self_test)
     except BadVersionError as error:

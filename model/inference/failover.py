@@ -5,14 +5,17 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from model.config import Shape
 from model.errors import UserError
 from model.imaging.detections import Detections
-from model.inference.backend import Backend
+from model.inference.backend import Backend, Outlined, Pick
 from model.inference.devices import is_out_of_memory
+
+T = TypeVar("T")
 
 REST_SECONDS = 60  # before what has failed is tried again. TensorFlow waits ten for memory each time
 
@@ -52,14 +55,20 @@ class Failover:
         return self._spare.current if self._spare and self._rests_until is not None else self._first
 
     def __call__(self, pixels: np.ndarray, sizes: Sequence[Shape]) -> list[Detections]:
+        return self._ask(lambda backend: backend(pixels, sizes))
+
+    def with_masks(self, pixels: np.ndarray, sizes: Sequence[Shape], pick: Pick) -> list[Outlined]:
+        return self._ask(lambda backend: backend.with_masks(pixels, sizes, pick))
+
+    def _ask(self, call: Callable[[Backend], T]) -> T:
         if self._spare and (until := self._rests_until) is not None and self._clock() < until:
-            return self._spare(pixels, sizes)
+            return call(self._spare)
         try:
-            found, self._rests_until = self._first.backend(pixels, sizes), None
+            found, self._rests_until = call(self._first.backend), None
         except Exception as error:
             if not self._first.spare:
                 raise
             with self._loading:
                 self._spare = self._spare or Failover(self._first.spare(describe(error)), self._clock)
-            found, self._rests_until = self._spare(pixels, sizes), self._clock() + REST_SECONDS
+            found, self._rests_until = call(self._spare), self._clock() + REST_SECONDS
         return found

@@ -19,4 +19,4 @@ def build(folder: Path, manifest: Manifest) -> CompiledBackend:
         keras.config.set_dtype_policy(before)
     detector.load(state)
     detector.fold()
-    return CompiledBackend(detector.call, manifest.config.input.compiled_shapes)
+    return CompiledBackend(detector.with_maps, manifest.config.input.compiled_shapes, detector.masks)

@@ -127,7 +127,7 @@ def _load_on_cpu(folder: Path, manifest: Manifest, backend: BackendChoice, preci
 
 def _load_onnx(folder: Path, manifest: Manifest, precision: PrecisionChoice) -> Loaded:
     def proven(which: str, reason: str) -> Loaded:
-        backend = OnnxBackend(folder / ONNX_FILES[which])
+        backend = OnnxBackend(folder, which)
         try:
             self_test(backend, folder, manifest, which)
         except (BadVersionError, MemoryError):

@@ -4,12 +4,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from model.config import DetectorConfig, kept_prefix
+from model.config import MASK_MAPS, DetectorConfig, kept_prefix
 from model.network import scoring
 from model.network.backbone import Backbone, map_specs
 from model.network.blocks import Block
 from model.network.box_head import BoxHead, refine
 from model.network.maps import Maps
+from model.network.mask_head import MaskHead
 from model.network.necks import NECKS
 from model.network.probe import Probe
 from model.network.rpn import Rpn, propose
@@ -29,6 +30,7 @@ class Heads(Block):
         self.box_head = BoxHead(config, self.neck, classes)
         self.verifier = Verifier(specs, classes) if config.head.verifier else None
         self.probe = Probe(specs, classes) if config.head.probe else None
+        self.mask_head = MaskHead(specs) if config.masks else None
 
     def call(self, maps: Maps, image_sizes: tf.Tensor) -> scoring.PaddedDetections:
         neck = self.neck(maps)
@@ -66,6 +68,17 @@ class Detector(Block):
         if self.kept:
             found = scoring.best_of([found, *(heads(maps, image_sizes) for heads in self.kept)])
         return {**found._asdict(), "count": tf.reduce_sum(tf.cast(found.scores > 0, tf.int32), 1)}
+
+    def with_maps(self, images: tf.Tensor, image_sizes: tf.Tensor) -> dict[str, tf.Tensor]:
+        """Those outputs, and what `masks` reads if there is a mask head. So boxes can be chosen between the two."""
+        maps = self.backbone(images, image_sizes)
+        return self.detect(maps, image_sizes) | {name: maps[name] for name in MASK_MAPS if self.config.masks}
+
+    def masks(self, boxes: tf.Tensor, **maps: tf.Tensor) -> dict[str, tf.Tensor]:
+        """boxes [B, R, 4] -> "masks" [B, R, M, M]: on a grid over each box, the chance that a cell shows its object."""
+        assert self.heads.mask_head is not None
+        with tf.name_scope("masks"):  # so that the two ONNX graphs share no name, and can be joined
+            return {"masks": tf.sigmoid(self.heads.mask_head(maps, boxes))}
 
     def _by_name(self) -> dict[str, keras.Variable]:
         prefixes = {id(weight): kept_prefix(n) for n, heads in enumerate(self.kept) for weight in heads.weights}

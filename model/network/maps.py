@@ -24,14 +24,15 @@ class MapSpec(NamedTuple):
     stride: int
     settings: str = ""  # whatever decides its values, beside the weights and the image
     branch: Branch | None = None  # None for a stage of the trunk
+    for_neck: bool = True  # or else it is there for the mask head alone
 
 
 Specs = Mapping[str, MapSpec]
 
 
 def stages(specs: Specs) -> dict[str, MapSpec]:
-    """The trunk's maps, finest first."""
-    return {name: spec for name, spec in specs.items() if spec.branch is None}
+    """The trunk's maps that the neck reads, finest first."""
+    return {name: spec for name, spec in specs.items() if spec.branch is None and spec.for_neck}
 
 
 class Source(Block):

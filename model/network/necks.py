@@ -8,7 +8,7 @@ import tensorflow as tf
 from model.config import DetectorConfig
 from model.network.blocks import Block, Conv, GroupNorm
 from model.network.maps import Maps, MapSpec, Specs, stages
-from model.ops.shapes import dims
+from model.ops.shapes import depth_to_space, dims
 
 CONTEXT_STRIDE = 32
 
@@ -23,13 +23,6 @@ def _double_onto(coarse: tf.Tensor, fine: tf.Tensor) -> tf.Tensor:
     batch, height, width, channels = dims(coarse)
     quads = tf.reshape(fine, [batch * height, 2, width, 2, channels])
     return tf.reshape(quads + tf.reshape(coarse, [batch * height, 1, width, 1, channels]), dims(fine))
-
-
-def _depth_to_space(x: tf.Tensor) -> tf.Tensor:
-    """[B, H, W, 4 * C] -> [B, 2 * H, 2 * W, C]. ONNX's own operator would move the channels first, and back."""
-    batch, height, width, channels = dims(x)
-    halves = tf.transpose(tf.reshape(x, [batch * height, width, 2, channels // 2]), [0, 2, 1, 3])
-    return tf.reshape(halves, [batch, 2 * height, 2 * width, channels // 4])
 
 
 class Neck(Block):
@@ -100,7 +93,7 @@ class ContextNeck(Neck):
         x = tf.nn.relu(x + self.blends[1](x))
         if self.upsample is None:
             return NeckOutput([x], context)
-        return NeckOutput([tf.nn.relu(_depth_to_space(self.upsample(x)) + self._cast(at_stride[8])), x], context)
+        return NeckOutput([tf.nn.relu(depth_to_space(self.upsample(x)) + self._cast(at_stride[8])), x], context)
 
 
 class _Branch(Block):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from model.config import DetectorConfig
+from model.config import MASK_MAPS, DetectorConfig
 from model.network.blocks import Block, Conv
 from model.network.maps import Maps, MapSpec, Source, Specs
 
@@ -89,7 +89,8 @@ class Trunk(Source):
         if config.trunk == "vgg16":
             return {"conv5": MapSpec(512, 16)}
         per_stride = 64 if config.trunk == "resnet50" else 16
-        return {f"res{n}": MapSpec(per_stride << n, 1 << n) for n in range(2, 6) if 1 << n >= config.stride}
+        every = {f"res{n}": MapSpec(per_stride << n, 1 << n, for_neck=1 << n >= config.stride) for n in range(2, 6)}
+        return {name: spec for name, spec in every.items() if spec.for_neck or (config.masks and name in MASK_MAPS)}
 
     def train_from(self, stride: int | None) -> None:
         """Freeze the stages finer than `stride`, or all of them for None."""

@@ -24,3 +24,17 @@ def top_k(scores: tf.Tensor, k: int) -> tuple[tf.Tensor, tf.Tensor]:
         scores = tf.pad(scores, [[0, 0], [0, k]], constant_values=float("-inf"))
     values, indices = tf.math.top_k(scores, k)
     return values, tf.minimum(indices, count - 1)
+
+
+def depth_to_space(x: tf.Tensor) -> tf.Tensor:
+    """[B, H, W, 4 * C] -> [B, 2 * H, 2 * W, C]. ONNX's own operator would move the channels first, and back."""
+    batch, height, width, channels = dims(x)
+    halves = tf.transpose(tf.reshape(x, [batch * height, width, 2, channels // 2]), [0, 2, 1, 3])
+    return tf.reshape(halves, [batch, 2 * height, 2 * width, channels // 4])
+
+
+def space_to_depth(x: tf.Tensor) -> tf.Tensor:
+    """The way back."""
+    batch, height, width, channels = dims(x)
+    halves = tf.transpose(tf.reshape(x, [batch * height // 2, 2, width // 2, 2 * channels]), [0, 2, 1, 3])
+    return tf.reshape(halves, [batch, height // 2, width // 2, 4 * channels])

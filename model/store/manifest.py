@@ -18,6 +18,7 @@ WEIGHTS = "weights.safetensors"  # in format 1
 VARIABLES = "variables/variables.data-00000-of-00001"
 SELF_TEST_IMAGE = "self-test.png"
 ONNX_FILES = {"float32": "model.onnx", "int8": "model-int8.onnx"}  # an older version may have neither
+MASK_FILES = {"float32": "masks.onnx", "int8": "masks-int8.onnx"}  # beside those, if it has a mask head
 SCORE_EDGES = tuple(tenth / 10 for tenth in range(1, 11))
 _REQUIRED = ("saved_model.pb", SELF_TEST_IMAGE)
 
@@ -30,6 +31,10 @@ class BadVersionError(UserError):
 
 class UnreadableVersionError(BadVersionError):
     """Reading failed, which says nothing about the files: another try may work."""
+
+
+class NoMasksError(UserError):
+    pass
 
 
 class Expected(BaseModel):
@@ -77,6 +82,17 @@ class Description(BaseModel):
     metrics: dict[str, Any] = {}
     profile: Profile | None = None
     provenance: Provenance
+
+    @property
+    def has_masks(self) -> bool:
+        return self.config.masks
+
+    def require_masks(self) -> None:
+        if not self.has_masks:
+            raise NoMasksError(
+                "This model gives no masks. Those that are trained with the `default` preset do, and "
+                "`rcnn-serve store optimize` adds them to one from an earlier release."
+            )
 
     def thresholds(self) -> list[float]:
         """The recommended threshold of each class, by class number."""

@@ -39,7 +39,7 @@ def write(photos: Photos, data: Path, work: Path, out: Path) -> None:
         draft = start_draft(state, DEFAULT, len(photos.classes), example, Path(folder))
         # The photos that calibrated the cached features, so that the trunk is served as the heads saw it.
         feeds = calibration_feeds(data, photos.train["coco80"], DEFAULT.input, 32)
-        ranges = calibration.measure(draft.graph, draft.state, feeds)
+        ranges = draft.calibrate(feeds)
         draft.add_int8(ranges)
         scores, detections = [], []
         for name, backend in draft.backends.items():

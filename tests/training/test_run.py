@@ -128,7 +128,7 @@ def test_a_class_is_added_and_the_others_are_detected_exactly_as_before(trained,
     assert new.metrics["map50"] > 0.8
     assert (new.provenance.step, "(best)" in run.output) == (60, False)  # four boxes are too few to choose by
     pixels = np.asarray(Image.open(data / "val/picture13.png"))[None]
-    before, after = (OnnxBackend(run.store / number / "model.onnx")(pixels, [(96, 128)])[0] for number in "12")
+    before, after = (OnnxBackend(run.store / number, "float32")(pixels, [(96, 128)])[0] for number in "12")
     before, after = before.select(before.scores > 0.2), after.select((after.scores > 0.2) & (after.classes < 2))
     assert set(before.classes) == {0, 1}
     for ours, theirs in zip(after, before, strict=True):

@@ -37,6 +37,7 @@ class Recipe:
     rare: float = 0.0  # a class in a smaller share of the examples has them repeated
     standardize: bool = False  # the maps that the neck reads
     dropout: float = 0.0  # of those maps' channels
+    outlines: int = 0  # boxes of each image in which the mask head trains
     only_classes: tuple[int, ...] = ()  # from 1. If any, the other classes are unlabelled in the data
     sampling: Sampling = Sampling()
     epochs: int = 0  # 0: follow the dataset's size

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 import scipy.special
 
-from model.export import calibration
 from model.export.draft import Draft
 from model.imaging.detections import Detections, pairwise_iou
 from model.store.manifest import BadVersionError, Int8
@@ -30,7 +29,7 @@ def add_int8(draft: Draft, dataset: Dataset) -> Int8:
     samples = sorted(dataset.splits.get("train") or next(iter(dataset.splits.values())), key=lambda each: each.digest)
     feeds = calibration_feeds(dataset.root, samples, draft.spec, _CALIBRATED_ON)
     try:
-        draft.add_int8(calibration.measure(draft.graph, draft.state, feeds))
+        draft.add_int8(draft.calibrate(feeds))
     except BadVersionError as error:
         kept, record = False, Int8(verdict=f"int8 is left out. {error}")
     else:

@@ -13,6 +13,7 @@ import numpy as np
 from model.config import Shape
 from model.errors import UserError
 from training.inputs.examples import Example
+from training.inputs.mask_targets import MaskTargets, mask_targets
 from training.inputs.mosaics import Canvas, Mosaics
 
 _PARTNERS = 12  # a canvas is filled up from so many views before its own, which are still in memory
@@ -36,6 +37,8 @@ class Batching(Protocol):
     def mosaics(self) -> float: ...
     @property
     def rare(self) -> float: ...
+    @property
+    def outlines(self) -> int: ...
     @property
     def only_classes(self) -> tuple[int, ...]: ...
 
@@ -78,6 +81,13 @@ class BatchOrder:
         recent = range(max(0, step - math.ceil(_PARTNERS / self._recipe.batch_size)), step + 1)
         others, random = [each for n in recent for each in self[n]], np.random.default_rng([self._seed, step, 0, 1])
         return [self._mosaics.compose(example, others, random) for example in self[step]]
+
+    def masks(self, step: int, canvases: Sequence[Canvas], rows: Sequence[int]) -> MaskTargets | tuple[()]:
+        """For those of the step's canvases, if the mask head trains."""
+        if not (count := self._recipe.outlines):
+            return ()
+        each = (mask_targets(canvases[row], count, np.random.default_rng([self._seed, step, row, 2])) for row in rows)
+        return MaskTargets(*map(np.stack, zip(*each, strict=True)))
 
     def _examples(self, step: int) -> list[Example]:
         epoch, position = divmod(step, self.steps_per_epoch)

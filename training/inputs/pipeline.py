@@ -13,6 +13,7 @@ import tensorflow as tf
 from model.errors import TemporaryError
 from training.inputs.batches import BatchOrder
 from training.inputs.examples import PADDING
+from training.inputs.mask_targets import MaskTargets
 from training.inputs.mosaics import Canvas
 
 Load = Callable[[Canvas], list[np.ndarray]]
@@ -30,6 +31,7 @@ class Truth(NamedTuple):
     boxes: tf.Tensor  # [B, G, 4]
     labels: tf.Tensor  # [B, G]: a class from 1, PADDING or IGNORED
     soft: SoftLabels | None = None
+    masks: MaskTargets | tuple[()] = ()  # empty unless the mask head trains
 
 
 class Batch(NamedTuple):
@@ -114,7 +116,9 @@ class Pipeline:
     def _batch(self, step: int, replica: int) -> Batch:
         order, first = self._order, (self._shard.first + replica) * self._per_replica
         rows = range(first, first + self._per_replica)
-        arrays = assemble(order.canvases(step), rows, self._load, order.most_boxes, order.unlabelled)
+        canvases = order.canvases(step)
+        arrays = assemble(canvases, rows, self._load, order.most_boxes, order.unlabelled)
+        arrays = arrays._replace(truth=arrays.truth._replace(masks=order.masks(step, canvases, arrays.rows)))
         with tf.device(self._shard.devices[replica]):
             batch: Batch = tf.nest.map_structure(tf.identity, arrays)
         return batch

@@ -42,6 +42,7 @@ class Method(ABC):
     parent: Parent | None
 
     threshold: ClassVar[float]  # to recommend where validation is too small to choose one
+    learns_outlines: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -105,6 +106,7 @@ class Method(ABC):
             assert path is not None
             state |= pretrained.trunk_state(path, source.prefix if source else "", detector.weight_shapes())
         state |= detector.backbone.pretrained(known=inherited)
+        state |= parent.mask_head if parent and plan.config.masks else {}
         if parent:
             known = sum(index is not None for index in labels.match(plan.classes, parent.model.classes))
             origin = f"Continuing from {self.choices.init}" if parent.stored else "Starting from the default model"
@@ -154,7 +156,18 @@ class Method(ABC):
         spec = network.input if choices.keep_classes else replace(network.input, contrast="range")
         spec, notes = sizing.fit_input(spec, samples, choices, adapt)
         config, reasons = self.config(spec, samples, adapt)
-        return config, notes + reasons
+        trains_masks, remarks = self._on_outlines(samples)
+        return replace(config, masks=trains_masks), notes + reasons + remarks
+
+    def _on_outlines(self, samples: Sequence[Sample]) -> tuple[bool, list[str]]:
+        """Whether the mask head trains, and why. One that does not joins the model only when that is exported."""
+        if not (count := sum(bool(outline) for sample in samples for outline in sample.outlines)):
+            return False, []
+        if not (self.learns_outlines and self.parent and self.parent.mask_head):
+            return False, ["Only the boxes train: outlines need a run that starts from the default model."]
+        if self.choices.keep_classes:
+            return False, ["Only the boxes train: with --keep-classes, the masks stay as they are."]
+        return True, [f"The mask head trains on the {count:,} objects that have an outline."]
 
     def _with_flags(self, recipe: Recipe, examples: int, replicas: int) -> Recipe:
         choices = self.choices

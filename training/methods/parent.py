@@ -1,11 +1,13 @@
 """The trained model that a run starts from: the version of --init, the default model, or none."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from model import bundled, pretrained
+from model.bundled import mask_head
 from model.errors import UserError
 from model.files import sha256
 from model.presets import DETR_TRUNK, PRESETS
@@ -26,6 +28,13 @@ class Parent:
         if self.stored:
             return weights.read(*self.stored)
         return {name: value.astype(np.float32) for name, value in pretrained.read_safetensors(self.heads).items()}
+
+    @cached_property
+    def mask_head(self) -> dict[str, np.ndarray]:
+        """The weights of the one that its children get, if any."""
+        if self.stored:
+            return mask_head.best_for(self.weights())
+        return mask_head.shipped() if self.model.config.masks else {}
 
 
 def find_parent(choices: ModelOptions) -> Parent | None:

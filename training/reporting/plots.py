@@ -22,6 +22,7 @@ _LOSS_NAMES = {
     "rpn_box": "proposed boxes",
     "head_class": "naming classes",
     "head_box": "final boxes",
+    "mask": "outlines",
 }
 _CURVES = {
     "Validation": {"map50": "mAP@0.5", "map": "mAP@[.5:.95]"},

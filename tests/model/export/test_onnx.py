@@ -108,7 +108,7 @@ def test_the_large_presets_shapes_convert(preset, pool):
     trunk = "vgg16" if preset == "paper" else "resnet18"
     detector = spread(replace(config, trunk=trunk, neck_channels=16, input=InputSpec(96, 128), rpn=rpn, head=head))
     traced = saved_model.trace(detector.state(), detector.config, 3)
-    session = kernels.session(onnx_graph.convert(*traced), saved_model.values(traced))
+    session = kernels.session(onnx_graph.convert(traced.function, traced.variables), saved_model.values(traced))
     for pixels, sizes in (feed(2, 96, 128), feed(1, 160, 64)):
         ours = session.run(OUTPUTS, {"images": pixels, "image_sizes": np.int32(sizes)})
         theirs = traced.function(tf.constant(pixels), tf.constant(sizes))

@@ -39,6 +39,7 @@ _SHARED_BOXES = 0.01  # if more of the boxes lie on one of another class, an obj
 
 class Transfer(Method):
     threshold = DEFAULT_THRESHOLD
+    learns_outlines = True
 
     @property
     def losses(self) -> LossFunction:
@@ -80,7 +81,8 @@ class Transfer(Method):
         sampling = Sampling(regions=regions, cells=cells, proposals=max(100, regions), candidates=max(160, 2 * regions))
         cost = config.input.short_side * config.input.long_side / (DEFAULT.input.short_side * DEFAULT.input.long_side)
         epochs = epochs_for(photos, len(examples), max(cost, 1))
-        return replace(RECIPE, sampling=sampling, canvas=canvas_for(examples), epochs=epochs)
+        outlines = min(max(4, round(usual)), 8) if config.masks else 0
+        return replace(RECIPE, sampling=sampling, canvas=canvas_for(examples), epochs=epochs, outlines=outlines)
 
     def first_heads(self, plan: Plan, state: State, inherited: State) -> State:
         if self.parent:

@@ -1,4 +1,4 @@
-"""The four losses of the default model and its children. Both heads learn to tell how good their boxes are."""
+"""The losses of the default model and its children. Both heads learn to tell how good their boxes are."""
 
 from dataclasses import replace
 
@@ -14,6 +14,7 @@ from training.engine.recipe import Recipe
 from training.engine.step import Losses, Noise
 from training.inputs.pipeline import Truth
 from training.methods.transfer import targets
+from training.methods.transfer.mask_loss import mask_loss
 from training.methods.transfer.targets import Regions
 
 _BACKGROUND_ANCHOR = 0.1  # its weight
@@ -44,7 +45,10 @@ def quality_losses(
         head_class += weight * class_loss(output.logits, regions, soft.background)
         head_box += weight * box_loss(output, regions, truth, soft.trust)
         proposals = Proposals(tf.stop_gradient(refine(output, regions.boxes, image_sizes)), regions.valid)
-    return {"rpn_objectness": objectness, "rpn_box": rpn_box, "head_class": head_class, "head_box": head_box}
+    losses = {"rpn_objectness": objectness, "rpn_box": rpn_box, "head_class": head_class, "head_box": head_box}
+    if heads.mask_head and truth.masks:
+        losses["mask"] = mask_loss(heads.mask_head(maps, truth.masks.boxes), truth.masks)
+    return losses
 
 
 def rpn_losses(

@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 
 from model import bundled, labels, runtime
+from model.config import MASK_MAPS
 from model.network import probe, verifier
 from model.network.backbone import map_specs
 from model.network.blocks import State
@@ -31,7 +32,10 @@ def standardization(plan: Plan, features: Features) -> Standardization:
         return Standardization()
     steps = range(max(1, _VIEWS_FOR_MOMENTS // plan.recipe.batch_size))
     views = (features.of_view(example) for step in steps for example in plan.order[step])
-    return Standardization.measure(ContextNeck.readers(map_specs(plan.config)), views)
+    readers = ContextNeck.readers(map_specs(plan.config))
+    if plan.config.masks:
+        readers |= {name: [*readers.get(name, []), layer] for name, layer in MASK_MAPS.items()}
+    return Standardization.measure(readers, views)
 
 
 def verifier_and_probe(plan: Plan, features: Features, has_validation: bool, minutes: float | None = None) -> State:
