@@ -14,7 +14,7 @@ from training.datasets.records import Dataset, Sample
 from training.inputs.examples import calibration_feeds
 
 NEEDED = 0.8  # an agreement under this goes with a loss of about 0.01 in mAP
-_CALIBRATED_ON, _FIRST_ROUND, _MOST = 4, 4, 32  # photos
+_CALIBRATED_ON, _FEWEST, _MOST = 4, 4, 32  # photos
 _CONFIDENCE = 0.95
 
 
@@ -50,7 +50,7 @@ def judge(pairs: Iterable[tuple[Detections, Detections]]) -> tuple[bool, Int8]:
     for pair in pairs:
         parts.append(np.add(_repeated(*pair), _repeated(*reversed(pair))))
         estimate = _estimate(np.array(parts))
-        if len(parts) % _FIRST_ROUND == 0 and abs(estimate.agreement - NEEDED) > estimate.margin:
+        if len(parts) >= _FEWEST and abs(estimate.agreement - NEEDED) > estimate.margin:
             break
     kept = estimate.agreement >= NEEDED
     verdict = (

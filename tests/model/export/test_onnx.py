@@ -17,6 +17,7 @@ from model.config import Dinov2Config, InputSpec
 from model.errors import UserError
 from model.export import calibration, kernels, onnx_graph, saved_model
 from model.export.version import export, start_draft
+from model.files import sha256
 from model.imaging import images
 from model.imaging.detections import unbatch
 from model.inference import loading
@@ -198,3 +199,18 @@ def test_an_exported_int8_file_is_small_and_describes_itself(version, tmp_path):
     assert (tmp_path / "small.onnx").stat().st_size < 0.3 * (version / VARIABLES).stat().st_size
     metadata = open_session(tmp_path / "small.onnx").get_modelmeta().custom_metadata_map
     assert (json.loads(metadata["classes"]), json.loads(metadata["input"])["long_side"]) == (list("abc"), 128)
+
+
+def test_an_older_versions_graph_with_loops_is_converted_afresh_or_else_exported_with_a_note(version, tmp_path):
+    def loops(name):
+        return sum(node.op_type == "Loop" for node in onnx.load(tmp_path / name).graph.node)
+
+    graph = onnx.load(version / "model.onnx", load_external_data=False)
+    graph.graph.node.add(op_type="Loop")
+    onnx.save(graph, tmp_path / "old.onnx")
+    files = verify(version).files | {"model.onnx": sha256(tmp_path / "old.onnx")}
+    older = variant(version, tmp_path / "1", format=3, files=files)
+    shutil.copy(tmp_path / "old.onnx", older / "model.onnx")
+    rcnn_serve("export", "--model", older, "--out", "new.onnx", cwd=tmp_path).check_returncode()
+    result = rcnn_serve("export", "--model", older, "--out", "stored.onnx", cwd=tmp_path, without=["tensorflow"])
+    assert (loops("new.onnx"), loops("stored.onnx"), "ONNX Runtime only" in result.stdout) == (0, 1, True)
