@@ -115,6 +115,7 @@ class Predictor:
         *,
         labels: Classes | None = None,
         max_detections: int | None = None,
+        masks: bool = False,
     ) -> Prediction: ...
 
     @overload
@@ -125,6 +126,7 @@ class Predictor:
         *,
         labels: Classes | None = None,
         max_detections: int | None = None,
+        masks: bool = False,
     ) -> list[Prediction]: ...
 
     def __call__(
@@ -134,6 +136,7 @@ class Predictor:
         *,
         labels: Classes | None = None,
         max_detections: int | None = None,
+        masks: bool = False,
     ) -> Prediction | list[Prediction]:
         """Detect the objects in one image, or in each of a list, which runs in batches.
 
@@ -144,6 +147,7 @@ class Predictor:
                 other classes. A class without one has the model's recommended threshold.
             labels: Only these classes, as names or as positions in `classes`. An empty list keeps none.
             max_detections: Only the best so many of each image.
+            masks: Also outline each object, for the result's `masks`, `polygons`, `areas` and `rotated_boxes`.
 
         Returns:
             A `Prediction`, or for a list of images a list of them in the same order.
@@ -155,7 +159,7 @@ class Predictor:
             >>> result = predictor("street.jpg", threshold={"person": 0.6})
             >>> results = predictor(["a.jpg", "b.jpg"], labels=["car", "bus"])
         """
-        wanted = self._filter(threshold, labels, max_detections)
+        wanted = self._filter(threshold, labels, max_detections, masks)
         if isinstance(images, list | tuple):
             return self._predict((as_input(image, f"images[{n}]") for n, image in enumerate(images)), wanted)
         return self._predict(iter([as_input(images, "image")]), wanted)[0]
@@ -167,6 +171,7 @@ class Predictor:
         *,
         labels: Classes | None = None,
         max_detections: int | None = None,
+        masks: bool = False,
         every: int = 1,
         track: bool = False,
         lines: Mapping[str, Sequence[Any]] | None = None,
@@ -186,6 +191,7 @@ class Predictor:
             threshold: As in a call.
             labels: As in a call.
             max_detections: As in a call.
+            masks: As in a call.
             every: Use every so many frames.
             track: Give each object a number that stays with it. `lines` and `zones` imply it.
             lines: By name, the `(x1, y1, x2, y2)` of each line whose crossings are counted.
@@ -206,7 +212,7 @@ class Predictor:
         """
         if not isinstance(source, Iterable | numbers.Integral | os.PathLike | Image.Image):
             raise UserError(f"source is {type(source).__name__}. Pass a path, a camera's address or number, or images.")
-        wanted = self._filter(threshold, labels, max_detections)
+        wanted = self._filter(threshold, labels, max_detections, masks)
         regions = LinesAndZones.of(lines, zones)
         cameras = site.of_tables(source, lines, zones) if isinstance(source, Mapping) else None
         if track := track or bool(regions) or any(camera.regions for camera in (cameras or {}).values()):
@@ -237,10 +243,12 @@ class Predictor:
 
         return generate()
 
-    def _filter(self, threshold: Threshold, labels: Classes | None, max_detections: int | None) -> Filter:
+    def _filter(self, threshold: Threshold, labels: Classes | None, max_detections: int | None, masks: bool) -> Filter:
         names = _names(labels, self.classes)
         wanted = replace(
-            checked_filter(threshold, max_detections, names), keeps_none=labels is not None and not any(names)
+            checked_filter(threshold, max_detections, names),
+            keeps_none=labels is not None and not any(names),
+            masks=bool(masks),
         )
         wanted.check(self._manifest)
         return wanted

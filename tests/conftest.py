@@ -44,3 +44,11 @@ def trunk_file():
     from tests.support.hub import fetched
 
     return fetched(presets.DETR_TRUNK)
+
+
+@pytest.fixture(scope="session")
+def outliner(tmp_path_factory, spotter):
+    """The spotter with a mask head, which marks whatever is not grey."""
+    from tests.support import outliner
+
+    return outliner.build(spotter, tmp_path_factory.mktemp("outliner") / "version")

@@ -41,6 +41,7 @@ def evaluate(
     threshold: Threshold = None,
     image_size: int | None = None,
     tile: bool | None = None,
+    masks: bool = False,
     out: str | Path | None = None,
     backend: BackendChoice = "auto",
     precision: PrecisionChoice = "auto",
@@ -59,6 +60,7 @@ def evaluate(
             class name. It does not change AP.
         image_size: The long side of the model's input, in place of the one that it was trained for.
         tile: Whether to search large photos in tiles too. Without it, as the model was trained.
+        masks: Whether to score the model's masks too, against the labels' outlines.
         out: A folder to write `report.html` into, with the mistakes and the worst photos. No file is replaced.
         backend: "onnx" or "tensorflow". "auto" chooses as the service would.
         precision: "float32", "float16" or "int8". "auto" chooses as the service would.
@@ -68,6 +70,7 @@ def evaluate(
     Returns:
         The scores. `map50` and `map` are the means over the classes. `classes` and `sizes` hold `boxes`, `ap50`, `ap`,
         `precision` and `recall` for each class and each size of object, and `to_pandas()` has the former as a table.
+        With `masks`, `mask_map50` and `mask_map` are those of the masks, and the table has them for each class.
         `images` counts the scored photos, and `report` is the report's path. A notebook shows the scores as tables.
 
     Raises:
@@ -99,12 +102,16 @@ def evaluate(
     if report:
         guard.claim(report.parent, [_REPORT])
     folder, stored = locate(model, name)
+    if masks:
+        stored.require_masks()
     manifest = sizes.resized(stored, image_size, tile)
     thresholds = dict(zip(manifest.classes, wanted.thresholds(manifest).tolist(), strict=True))
     served = manifest.model_copy(update={"class_thresholds": thresholds})
 
     dataset = load_reviewed(data, **reading)
     samples, trained_on, left_out, note = select(dataset, split, [manifest.provenance])
+    if masks and not any(sample.outlines for sample in samples):
+        raise UserError("The photos to score have no outlines to compare masks with. Label some, or leave out --masks.")
     known = labels.match(dataset.classes, manifest.classes)
     unknown = [label for label, index in zip(dataset.classes, known, strict=True) if index is None]
     if unknown == dataset.classes:
@@ -124,7 +131,7 @@ def evaluate(
     size = f" at {spec.long_side} px{' on tiles' if spec.tiling else ''}" if manifest is not stored else ""
     subject = f"{folder}{size}, with {loaded.name} in {loaded.precision}."
     say(f"{subject} {loaded.reason}")
-    found = stored_version.predict(loaded.backend, spec, manifest.classes, dataset, samples, "Scoring")
+    found = stored_version.predict(loaded.backend, spec, manifest.classes, dataset, samples, "Scoring", masks)
     scored = scores.score(samples, found, dataset.classes).served_by(served)
     result = scores.Evaluation(**vars(scored), trained_on=trained_on, left_out=left_out, report=report)
     if report:
@@ -162,6 +169,7 @@ def main() -> None:
     parser.add_argument(
         "--tile", action=argparse.BooleanOptionalAction, help="also search large images in tiles (default: as trained)"
     )
+    parser.add_argument("--masks", action="store_true", help="also score the masks against the labels' outlines")
     parser.add_argument("--json", action="store_true", help="print the scores as JSON")
     parser.add_argument("--out", type=Path, metavar="DIR", help=f"also write DIR/{_REPORT}, with the worst images")
     parser.add_argument("--backend", choices=get_args(BackendChoice), default="auto", help="auto: as the service would")
@@ -174,7 +182,7 @@ def main() -> None:
 
     console.stderr = arguments.json
     arguments.threshold = parse_threshold(arguments.threshold)
-    flags = ("model", "name", "split", "threshold", "image_size", "tile", "out", "backend", "precision")
+    flags = ("model", "name", "split", "threshold", "image_size", "tile", "masks", "out", "backend", "precision")
     result = evaluate(arguments.data, **{flag: getattr(arguments, flag) for flag in flags}, **data_keywords(arguments))
     if arguments.json:
         print(json.dumps(result.to_json()))

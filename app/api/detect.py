@@ -13,6 +13,7 @@ from app.errors import ServiceError
 from app.serving.query import Answer, Query, Upload
 from model.errors import UserError
 from model.inference.filtering import Filter, parse_threshold
+from model.inference.prediction import MaskForm
 
 router = APIRouter(
     tags=["detect"],
@@ -27,6 +28,9 @@ _THRESHOLD = fastapi.Query(
 )
 _MAX_DETECTIONS = fastapi.Query(ge=1, description="For each image. Default: all")
 _LABELS = fastapi.Query(description="Only these classes; repeated, or with commas")
+_MASKS = fastapi.Query(description="Also outline each object, and give its area and rotated box. rle is COCO's")
+
+Masks = Annotated[MaskForm | None, _MASKS]
 
 
 def _body(about_files: str) -> dict[str, Any]:
@@ -45,11 +49,12 @@ async def _filter(
     threshold: Annotated[list[str] | None, _THRESHOLD] = None,
     max_detections: Annotated[int | None, _MAX_DETECTIONS] = None,
     labels: Annotated[list[str] | None, _LABELS] = None,
+    masks: Masks = None,
 ) -> Filter:
     texts = threshold or []
     parameters.once((f"threshold {name}".strip(), value) for name, _, value in (text.rpartition("=") for text in texts))
     try:
-        return Filter(parse_threshold(texts), max_detections, labels or ())
+        return Filter(parse_threshold(texts), max_detections, labels or (), masks=bool(masks))
     except UserError as error:
         raise ServiceError(422, str(error)) from None
 
@@ -58,14 +63,17 @@ Wanted = Annotated[Filter, Depends(_filter)]
 
 
 @router.post("/detect", response_model=Results, openapi_extra=_body("Repeat the field for more images"))
-async def detect(request: Request, wanted: Wanted, model: ModelName = None, version: VersionNumber = None) -> Response:
+async def detect(
+    request: Request, wanted: Wanted, masks: Masks = None, model: ModelName = None, version: VersionNumber = None
+) -> Response:
     """Find objects in one or more images: multipart files under any field name, the raw body, or JSON."""
     async with calls.receive(request) as call:
         address = call.address(model, version)
         files = await _read(request, call)
         answer = await call.wait(call.parts.serving.detect(Query(address, files, wanted, call.deadline)))
-        are_few = sum(len(prediction.scores) for prediction in answer.predictions) <= _FEW_DETECTIONS
-        text = _write(answer) if are_few else await call.parts.memory.light.run(_write, answer)
+        are_few = not masks and sum(len(prediction.scores) for prediction in answer.predictions) <= _FEW_DETECTIONS
+        write = partial(_write, answer, masks or "polygons")
+        text = write() if are_few else await call.parts.memory.light.run(write)
         return call.reply(Response(text, media_type="application/json"), answer)
 
 
@@ -95,7 +103,7 @@ async def _read(request: Request, call: calls.Call) -> list[Upload]:
     return await call.parse(parse, uploads.parsing_bytes(call.body, kind))
 
 
-def _write(answer: Answer) -> str:
-    results = [prediction.to_dict() for prediction in answer.predictions]
+def _write(answer: Answer, masks: MaskForm) -> str:
+    results = [prediction.to_dict(masks) for prediction in answer.predictions]
     reply = {"model": answer.model, "model_version": answer.version, "results": results}
-    return Results.model_validate(reply).model_dump_json()
+    return Results.model_validate(reply).model_dump_json(exclude_none=True)

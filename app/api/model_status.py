@@ -19,6 +19,7 @@ class VersionStatus(BaseModel):
     metrics: dict[str, Any]
     threshold: float | None = Field(description="The recommended one, which /detect uses by default")
     class_thresholds: dict[str, float] = Field(description="For the classes that have their own")
+    masks: bool = Field(False, description="Whether it has a mask head")
     digest: str | None = Field(None, description="Of its files: it tells two stores' versions of one number apart")
     backend: str | None = Field(None, description="What runs it, if it is loaded: tensorflow or onnx")
     precision: str | None = None
@@ -33,6 +34,7 @@ class VersionStatus(BaseModel):
             return cls(version=number, status="missing", error="It is pinned, but missing from the store.", **fields)
         if manifest := live.manifest if live else model.stored[number].manifest:
             fields = manifest.model_dump(include={*fields})
+            fields["masks"] = manifest.has_masks
             fields["digest"] = hashlib.sha256("".join(sorted(manifest.files.values())).encode()).hexdigest()[:16]
         if loaded := live or model.find(number):
             fields |= {name: getattr(loaded.runtime, name) for name in ("backend", "precision", "device", "reason")}

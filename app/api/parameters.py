@@ -20,7 +20,16 @@ IGNORED_HEADER = "X-Ignored-Parameters"
 
 # As this service, and the protocols that it speaks, spell them.
 _CHOICES = {"model", "model_name", "model_version", "version", "parameters", "extra_params"}
-_CHOICES |= {"threshold", "confidence", "min_confidence", "labels", "max_detections", "top_k", "classification"}
+_CHOICES |= {
+    "threshold",
+    "confidence",
+    "min_confidence",
+    "labels",
+    "max_detections",
+    "top_k",
+    "classification",
+    "masks",
+}
 _CHOICE_HEADERS = {prefix + name.replace("_", "-") for name in _CHOICES - {"version"} for prefix in ("", "x-")}
 _EMPTY: tuple[object, ...] = (None, "", b"", "{}", [], {})
 _MOST_NAMED, _LONGEST_NAME = 10, 40

@@ -30,10 +30,34 @@ class Box(BaseModel):
     ymax: float
 
 
+class Polygons(BaseModel):
+    polygons: list[list[float]] = Field(description="x, y, x, y... around each part. A cut leads to each hole")
+
+
+class RunLengths(BaseModel):
+    """COCO's RLE, as pycocotools reads it."""
+
+    size: tuple[int, int] = Field(description="The image's height and width")
+    counts: str
+
+
+class RotatedBox(BaseModel):
+    """The smallest around the outline."""
+
+    x: float = Field(description="Of its centre")
+    y: float
+    width: float = Field(description="Its longer side")
+    height: float
+    angle: float = Field(description="Degrees clockwise on the screen, from the x axis to the longer side: [-90, 90)")
+
+
 class Detection(BaseModel):
     label: str
     score: float
     box: Box
+    mask: Polygons | RunLengths | None = Field(None, description="Only with masks=, as are area and rotated_box")
+    area: int | None = Field(None, description="The mask's pixels")
+    rotated_box: RotatedBox | None = None
 
 
 class Result(BaseModel):

@@ -138,7 +138,7 @@ def write_reply(request: InferRequest, answer: Answer) -> tuple[bytes, bytes | N
     shape = len(count), count.max()
     boxes, scores, indices = np.zeros((*shape, 4), "<f4"), np.zeros(shape, "<f4"), np.full(shape, -1, "<i4")
     for row, prediction in enumerate(answer.predictions):
-        boxes[row, : count[row]], scores[row, : count[row]], indices[row, : count[row]] = prediction.detections
+        boxes[row, : count[row]], scores[row, : count[row]], indices[row, : count[row]] = prediction.detections[:3]
     labels = np.array([*answer.classes, ""], object)[indices]
     arrays = {"boxes": boxes, "scores": scores, "classes": indices, "labels": labels, "count": count}
     datatypes = {output["name"]: output["datatype"] for output in OUTPUTS}

@@ -16,7 +16,8 @@ from app.serving.query import Upload
 
 _FORMS = 'Send multipart files, the image as the body, or JSON {"images": [base64]}.'
 CHOICES = (
-    "It takes model, version, threshold, labels and max_detections, in the URL, as in /detect?threshold=0.5. " + _FORMS
+    "It takes model, version, threshold, labels, max_detections and masks, in the URL, as in /detect?threshold=0.5. "
+    + _FORMS
 )
 _MULTIPART = "multipart/form-data"
 _JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s{0,4096}[{\[]")

@@ -19,6 +19,7 @@ from model.config import InputSpec
 from model.imaging import drawing, images, merging, pages, rendering, saving, views
 from model.imaging.detections import Detections
 from model.imaging.views import View
+from model.inference.masks import MaskChoice
 
 T = TypeVar("T")
 
@@ -54,28 +55,35 @@ class ImagePipeline:
         async with self._memory.hold(_HEADER_COPIES * len(largest.data), largest.name) as lane:
             return await lane.run(lambda: [self._open(upload, spec) for upload in uploads])
 
-    async def detect(self, opened: Sequence[Opened], version: LoadedVersion, job: Job) -> list[Found]:
+    async def detect(
+        self, opened: Sequence[Opened], version: LoadedVersion, job: Job, masks: MaskChoice | None = None
+    ) -> list[Found]:
         """Each is decoded only shortly before its turn, so that a long queue holds files and not pixels."""
         turns = asyncio.Semaphore(version.admission.turns)
-        return await _all([(self._tiled if each.tiles else self._whole)(each, version, job, turns) for each in opened])
+        ways = [self._tiled if each.tiles else self._whole for each in opened]
+        return await _all([way(each, version, job, turns, masks) for way, each in zip(ways, opened, strict=True)])
 
     async def open_for_drawing(self, upload: Upload) -> Opened:
         async with self._memory.hold(_HEADER_COPIES * len(upload.data), upload.name) as lane:
             return await lane.run(self._open_at_full_size, upload)
 
-    async def draw(self, image: Opened, marks: Sequence[drawing.Mark]) -> bytes:
+    async def draw(self, image: Opened, found: Detections, classes: Sequence[str]) -> bytes:
         async with self._memory.hold(image.cost, image.name) as lane:
-            return await lane.run(_draw, image, marks)
+            return await lane.run(_draw, image, found, classes)
 
-    async def _whole(self, image: Opened, version: LoadedVersion, job: Job, turns: asyncio.Semaphore) -> Found:
+    async def _whole(
+        self, image: Opened, version: LoadedVersion, job: Job, turns: asyncio.Semaphore, masks: MaskChoice | None
+    ) -> Found:
         spec = version.input
         async with turns:
             async with self._memory.hold(image.cost, image.name) as lane:  # not while it waits for the model
                 width, height, planned, pixels = await lane.run(_decode_and_render, image, spec)
-            result = await version.infer(job, pixels, planned[0].size)
+            result = await version.infer(job, pixels, planned[0].size, masks)
         return Found(width, height, merging.merge(spec, planned, [result]))
 
-    async def _tiled(self, image: Opened, version: LoadedVersion, job: Job, turns: asyncio.Semaphore) -> Found:
+    async def _tiled(
+        self, image: Opened, version: LoadedVersion, job: Job, turns: asyncio.Semaphore, masks: MaskChoice | None
+    ) -> Found:
         spec = version.input
         async with self._memory.hold(image.cost, image.name, is_slow=True) as lane:
             decoded = await lane.run(_decode, image)
@@ -83,7 +91,8 @@ class ImagePipeline:
 
             async def infer(view: View) -> Detections:
                 async with turns:
-                    return await version.infer(job, await lane.run(rendering.render, decoded, view), view.size)
+                    pixels = await lane.run(rendering.render, decoded, view)
+                    return await version.infer(job, pixels, view.size, masks and masks.among(len(planned)))
 
             with contextlib.closing(decoded.pixels):
                 results = await _all([infer(view) for view in planned])
@@ -123,9 +132,9 @@ def _decode_and_render(image: Opened, spec: InputSpec) -> tuple[int, int, Sequen
     return decoded.width, decoded.height, planned, rendering.render(decoded, planned[0])
 
 
-def _draw(image: Opened, marks: Sequence[drawing.Mark]) -> bytes:
+def _draw(image: Opened, found: Detections, classes: Sequence[str]) -> bytes:
     with _naming(image.name):
-        return drawing.to_jpeg(drawing.draw(image.encoded.decode(), marks))
+        return drawing.to_jpeg(drawing.draw(image.encoded.decode(), drawing.marks(found, classes)))
 
 
 @contextlib.contextmanager

@@ -6,11 +6,10 @@ from app.serving.observer import Observer
 from app.serving.query import Answer, Query
 from app.versions import lookup
 from app.versions.state import State
-from model.imaging import drawing
 from model.imaging.inputs import Input
 from model.inference.filtering import Filter, UnknownLabelError
 from model.inference.prediction import Prediction
-from model.store.manifest import Manifest
+from model.store.manifest import Manifest, NoMasksError
 
 _SECONDS_PER_TILE = 2
 
@@ -22,7 +21,7 @@ class Serving:
     async def detect(self, query: Query) -> Answer:
         version = lookup.choose(self._state, query.address)
         manifest, admission, deadline = version.manifest, version.admission, query.deadline
-        _check_classes(query.filter, manifest)
+        _check(query.filter, manifest)
         with (
             version.lease(),
             self._observer.traffic.request(),
@@ -33,7 +32,7 @@ class Serving:
             if tiles:
                 deadline.extend(_SECONDS_PER_TILE * tiles)
             admission.resize(job, len(images) + tiles, deadline.left)
-            results = await self._pipeline.detect(images, version, job)
+            results = await self._pipeline.detect(images, version, job, query.filter.mask_choice(manifest))
 
         predictions = []
         for upload, (width, height, found) in zip(query.uploads, results, strict=True):
@@ -48,14 +47,13 @@ class Serving:
         (upload,) = query.uploads
         image = await self._pipeline.open_for_drawing(upload)  # first, so that one that cannot fit costs no inference
         answer = await self.detect(query)
-        marks = drawing.marks(answer.predictions[0].detections, answer.classes)
         with self._observer.traffic.request():
-            return answer, await self._pipeline.draw(image, marks)
+            return answer, await self._pipeline.draw(image, answer.predictions[0].detections, answer.classes)
 
 
-def _check_classes(wanted: Filter, manifest: Manifest) -> None:
-    """So that a misspelt class costs no inference."""
+def _check(wanted: Filter, manifest: Manifest) -> None:
+    """So that a misspelt class, or a model without masks, costs no inference."""
     try:
         wanted.check(manifest)
-    except UnknownLabelError as error:
+    except (UnknownLabelError, NoMasksError) as error:
         raise ServiceError(422, str(error)) from None

@@ -1,7 +1,8 @@
-// One photo on the page: its boxes, a chip for each class, and a row for each detection.
+// One photo on the page: its boxes and outlines, a chip for each class, and a row for each detection.
 // File and class names only ever reach the page through textContent.
 
 import { placeLabels } from "./labels.js";
+import { measures, outlineLayer } from "./outline.js";
 import { makeEnlargeable } from "./zoom.js";
 
 const PALETTE = ["#d7263d", "#1b7f3b", "#1f5fd0", "#b35c00", "#7b2cbf", "#00798c", "#c2188b", "#5f6b00", "#6d4c41"];
@@ -72,7 +73,8 @@ export class Card {
     this.#marks = shown.map((detection) => this.#mark(detection));
     const area = ({ left, top, right, bottom }) => (right - left) * (bottom - top);
     const smallOnTop = this.#marks.toSorted((a, b) => area(b) - area(a));
-    this.#part("boxes").replaceChildren(...smallOnTop.map(({ box }) => box), ...this.#marks.map(({ label }) => label));
+    const outlines = smallOnTop.flatMap(({ outline }) => outline ?? []);
+    this.#part("boxes").replaceChildren(...outlines, ...smallOnTop.map(({ box }) => box), ...this.#marks.map(({ label }) => label));
     this.#part("rows").replaceChildren(...this.#marks.map(({ row }) => row));
     placeLabels(this.#part("frame"), this.#marks);
   }
@@ -92,7 +94,8 @@ export class Card {
     chips[focused]?.focus();
   }
 
-  #mark({ label: name, score, box: { xmin, ymin, xmax, ymax } }) {
+  #mark(detection) {
+    const { label: name, score, box: { xmin, ymin, xmax, ymax } } = detection;
     const { width, height } = this.answer.result;
     const [left, top, right, bottom] = [xmin / width, ymin / height, xmax / width, ymax / height];
     const box = this.#element("div", "box", name, "");
@@ -100,13 +103,16 @@ export class Card {
     box.style.inset = [top, 1 - right, 1 - bottom, left].map((share) => `${100 * share}%`).join(" ");
     row.tabIndex = 0;
     row.title = `From (${Math.round(xmin)}, ${Math.round(ymin)}) to (${Math.round(xmax)}, ${Math.round(ymax)})`;
+    const outline = detection.mask && outlineLayer(detection, this.answer.result);
+    outline?.style.setProperty("--colour", colourOf(name));
+    if (outline) row.append(this.#element("small", "", name, measures(detection)));
     const light = (on) => () => {
       for (const other of this.figure.querySelectorAll(".lit")) other.classList.remove("lit");
-      if (on) for (const part of [box, label, row]) part.classList.add("lit");
+      if (on) for (const part of [box, label, row, outline]) part?.classList.add("lit");
     };
     box.onmouseenter = row.onmouseenter = row.onfocus = light(true);
     box.onmouseleave = row.onmouseleave = row.onblur = light(false);
-    return { box, label, row, left, top, right, bottom };
+    return { box, label, row, outline, left, top, right, bottom };
   }
 
   #element(tag, className, name, textContent) {

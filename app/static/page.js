@@ -21,6 +21,7 @@ let uploads = Promise.resolve();
 const ask = (path, parameters, file) => call(address(path, parameters), key, file);
 const entry = (reply, number) => reply?.versions.find((each) => each.version === number && each.threshold !== null);
 const canary = () => (models?.canary?.running ? models.canary : null);
+const masks = () => (element("masks").checked && entry(models, models?.active)?.masks ? "polygons" : null);
 // Not its number alone, which another store also uses.
 const identity = (v) => JSON.stringify([v?.version, v?.digest, v?.classes, v?.threshold, v?.class_thresholds]);
 const isInUse = (version) => [models.active, canary()?.version].some((n) => identity(entry(models, n)) === identity(version));
@@ -55,18 +56,18 @@ function submit(card) {
   job.waiting = true;
   card.error = null;
   uploads = uploads.then(async () => {
-    let model;
-    while (cards.has(card) && model !== chosen) await detect(card, (model = chosen));
+    let model, form;
+    while (cards.has(card) && (model !== chosen || form !== masks())) await detect(card, (model = chosen), (form = masks()));
     job.waiting = false;
     if (!cards.has(card)) card.remove();
     show();
   });
 }
 
-async function detect(card, model) {
+async function detect(card, model, masks) {
   try {
     // Every score is asked for, so that the slider needs no further request.
-    const { model_version: number, results: [result] } = await ask("detect", { model, threshold: 0 }, card.file);
+    const { model_version: number, results: [result] } = await ask("detect", { model, threshold: 0, masks }, card.file);
     const version = entry(models, number) ?? entry(await ask("models", { model }), number);
     if (!version) throw new ServiceError(503, `Version ${number} has just left the store.`);
     if (!card.image.naturalWidth || !card.answer) {
@@ -82,6 +83,7 @@ function show() {
   const active = entry(models, models?.active);
   showService(active);
   showThreshold(active);
+  element("masks-field").hidden = !active?.masks;
   element("clear").hidden = !cards.size;
   element("example").hidden = cards.size > 0;
   showCall(element("example"), "photo.jpg", {});
@@ -96,7 +98,7 @@ function show() {
 /** The call that gives what one photo shows. One for all could not tell two files of one name apart, nor hold many. */
 function showCall(parent, name, { labels, version }) {
   const model = chosen ?? (models?.models?.length > 1 ? models.model : null);
-  const line = curlLine(address("detect", { model, version, threshold, labels }), name, !element("key-field").hidden);
+  const line = curlLine(address("detect", { model, version, threshold, labels, masks: masks() }), name, !element("key-field").hidden);
   const isEmpty = labels?.length === 0; // no call asks for no class
   parent.querySelector(".copy").hidden = isEmpty;
   write(parent.querySelector(".curl"), isEmpty ? "Every class in this photo is hidden." : line);
@@ -210,6 +212,10 @@ for (const name of ["dragover", "dragleave", "drop"]) {
 }
 element("threshold").addEventListener("input", (event) => setThreshold(Number(event.target.value)));
 element("recommend").addEventListener("click", () => setThreshold(null));
+element("masks").addEventListener("change", () => {
+  for (const card of cards.keys()) submit(card);
+  show();
+});
 element("model").addEventListener("change", (event) => choose(event.target.value));
 element("clear").addEventListener("click", () => {
   remove([...cards.keys()]);

@@ -14,10 +14,11 @@ from app.worker.process import follow_parent
 from app.worker.protocol import PREFIX, TRYING_GPU, Message, Order, Runtime
 from model import runtime
 from model.failures import Failure
-from model.inference import cuda, loading
+from model.inference import cuda, loading, masks
 from model.inference.backend import Backend
 from model.inference.devices import is_out_of_memory
 from model.inference.failover import Failover, Loaded, describe
+from model.inference.masks import MaskChoice
 from model.inference.sizes import resized
 from model.store.manifest import read_manifest
 
@@ -90,12 +91,13 @@ def main(load: Callable[..., Loaded] = loading.fastest) -> None:
     send(Message(chosen._asdict(), []))
 
     def answer(request: Message) -> Message:
+        choices = [choice and MaskChoice(*choice) for choice in request.fields["masks"]]
         try:
-            results = backend(np.stack(request.arrays), request.fields["sizes"])
+            results = masks.run(backend, np.stack(request.arrays), request.fields["sizes"], choices)
         except Exception as error:
             return _failure(error)
         fields = running_now()._asdict() if loaded.spare else {}
-        return Message(fields, [column for found in results for column in found])
+        return Message(fields, [column for found, grids in results for column in (*found[:3], grids)])
 
     with ThreadPoolExecutor(chosen.batches_at_once) as running, ThreadPoolExecutor(1) as sender:
         for request in messages:

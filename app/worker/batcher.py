@@ -10,6 +10,7 @@ import numpy as np
 from app.worker.admission import Admission, Job
 from model.config import Shape
 from model.imaging.detections import Detections
+from model.inference.masks import MaskChoice
 
 
 @dataclass(eq=False)
@@ -19,6 +20,7 @@ class Item:
     size: Shape
     result: asyncio.Future[Detections]  # cancelled when the request is abandoned
     arrived: float
+    masks: MaskChoice | None = None
     retried: bool = False
 
 
@@ -30,8 +32,10 @@ class Batcher:
         self._waiting: list[Item] = []
         self._arrival = asyncio.Event()
 
-    def submit(self, job: Job, pixels: np.ndarray, size: Shape) -> asyncio.Future[Detections]:
-        item = Item(job, pixels, size, asyncio.get_running_loop().create_future(), time.monotonic())
+    def submit(
+        self, job: Job, pixels: np.ndarray, size: Shape, masks: MaskChoice | None = None
+    ) -> asyncio.Future[Detections]:
+        item = Item(job, pixels, size, asyncio.get_running_loop().create_future(), time.monotonic(), masks)
         self._waiting.append(item)
         self._arrival.set()
         return item.result

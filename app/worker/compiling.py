@@ -1,14 +1,14 @@
 """Answering while a GPU's programs are still being compiled."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from app.worker.protocol import WARNING
 from model.config import Shape
 from model.imaging.detections import Detections
-from model.inference.backend import Backend
+from model.inference.backend import Backend, Outlined, Pick
 from model.inference.failover import describe
 from model.inference.saved_model import CompiledBackend, Program
 
@@ -34,14 +34,24 @@ class Compiling:
                     self._stand_in = None
 
     def __call__(self, pixels: np.ndarray, sizes: Sequence[Shape]) -> list[Detections]:
-        rows, shape = self._compiled.program_for(*pixels.shape[:3])
-        while rows > 1 and Program(rows, shape) not in self._compiled.ready:
-            rows //= 2
-        if stand_in := self._stand_in_for(Program(rows, shape)):
-            return stand_in(pixels, sizes)
-        if rows >= len(pixels):
-            return self._compiled(pixels, sizes)
-        return self(pixels[:rows], sizes[:rows]) + self(pixels[rows:], sizes[rows:])
+        return [found for backend, part in self._parts(pixels) for found in backend(pixels[part], sizes[part])]
+
+    def with_masks(self, pixels: np.ndarray, sizes: Sequence[Shape], pick: Pick) -> list[Outlined]:
+        def run(backend: Backend, part: slice) -> list[Outlined]:
+            return backend.with_masks(pixels[part], sizes[part], lambda n, found: pick(part.start + n, found))
+
+        return [outlined for backend, part in self._parts(pixels) for outlined in run(backend, part)]
+
+    def _parts(self, pixels: np.ndarray) -> Iterator[tuple[Backend, slice]]:
+        start = 0
+        while start < len(pixels):
+            rows, shape = self._compiled.program_for(*pixels[start:].shape[:3])
+            while rows > 1 and Program(rows, shape) not in self._compiled.ready:
+                rows //= 2
+            if stand_in := self._stand_in_for(Program(rows, shape)):
+                rows = len(pixels)
+            yield stand_in or self._compiled, slice(start, start + rows)
+            start += rows
 
     def _stand_in_for(self, program: Program) -> Backend | None:
         with self._lock:

@@ -16,6 +16,7 @@ from app.worker.batcher import Batcher, Item
 from app.worker.handle import Worker, WorkerError
 from model.config import Shape
 from model.imaging.detections import Detections
+from model.inference.masks import MaskChoice
 from model.store.manifest import BadVersionError
 
 
@@ -43,10 +44,10 @@ class Feeder:
     def has_worker(self) -> bool:
         return not self.worker.exit.done()
 
-    async def infer(self, job: Job, pixels: np.ndarray, size: Shape) -> Detections:
+    async def infer(self, job: Job, pixels: np.ndarray, size: Shape, masks: MaskChoice | None = None) -> Detections:
         if self.failure:
             raise self._unavailable(self.failure)
-        found = await self._batcher.submit(job, pixels, size)
+        found = await self._batcher.submit(job, pixels, size, masks)
         job.views -= 1
         return found
 
@@ -95,7 +96,9 @@ class Feeder:
             item.job.started = True
             metrics.QUEUE_SECONDS.observe(began - item.arrived)
         try:
-            results = await self.worker.run([item.pixels for item in batch], [item.size for item in batch])
+            results = await self.worker.run(
+                [item.pixels for item in batch], [item.size for item in batch], [item.masks for item in batch]
+            )
         except WorkerError as error:
             log.warning("Version %d failed on a batch of %d. %s", self.number, len(batch), error)
             self._fail(lost := [item for item in batch if item.retried], str(error))

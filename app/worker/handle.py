@@ -17,7 +17,9 @@ from app.worker.protocol import PREFIX, TRYING_GPU, WARNING, Message, Order, Run
 from model.config import Shape
 from model.failures import Failure
 from model.imaging.detections import Detections
+from model.inference import masks
 from model.inference.backend import DEFAULT_BATCH
+from model.inference.masks import MaskChoice
 from model.store.manifest import BadVersionError
 
 MODULE = "app.worker"
@@ -117,13 +119,16 @@ class Worker:
                 raise
         return cls(child, reader, writer, patience)
 
-    async def run(self, pixels: list[np.ndarray], sizes: Sequence[Shape]) -> list[Detections]:
+    async def run(
+        self, pixels: list[np.ndarray], sizes: Sequence[Shape], choices: Sequence[MaskChoice | None]
+    ) -> list[Detections]:
         limit = self._patience + 3 * self.runtime.seconds_per_image * len(pixels)
-        fields, arrays = await self._exchange(Message({"sizes": sizes}, pixels), limit)
+        fields, arrays = await self._exchange(Message({"sizes": sizes, "masks": choices}, pixels), limit)
         if fields and (now := Runtime(**fields)) != self.runtime:
             log.warning("Worker %d now runs on the %s in %s. %s", self.child.pid, now.device, now.precision, now.reason)
             self.runtime = now
-        return [Detections(*arrays[start : start + 3]) for start in range(0, len(arrays), 3)]
+        results = [(Detections(*arrays[n : n + 3]), arrays[n + 3]) for n in range(0, len(arrays), 4)]
+        return masks.attached(results, choices)
 
     def pause(self) -> None:
         if self._paused_since is None:

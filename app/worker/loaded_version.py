@@ -11,6 +11,7 @@ from app.worker.feeder import Feeder
 from app.worker.protocol import Runtime
 from model.config import InputSpec, Shape
 from model.imaging.detections import Detections
+from model.inference.masks import MaskChoice
 from model.store.manifest import Manifest
 
 _FAULTY = 3  # failures among its last images. One is not enough: an image can be at fault
@@ -57,8 +58,8 @@ class LoadedVersion:
             return f"It failed on {len(errors)} of its last {len(self._feeder.recent)} images. {errors[-1]}"
         return None
 
-    async def infer(self, job: Job, pixels: np.ndarray, size: Shape) -> Detections:
-        return await self._feeder.infer(job, pixels, size)
+    async def infer(self, job: Job, pixels: np.ndarray, size: Shape, masks: MaskChoice | None) -> Detections:
+        return await self._feeder.infer(job, pixels, size, masks)
 
     @contextlib.contextmanager
     def lease(self) -> Iterator[None]:

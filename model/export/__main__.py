@@ -17,7 +17,7 @@ from model.inference import sizes
 from model.outputs import guard
 from model.store import weights
 from model.store.locate import locate
-from model.store.manifest import MANIFEST, ONNX_FILES, Manifest
+from model.store.manifest import MANIFEST, MASK_FILES, ONNX_FILES, Manifest
 
 
 def _arguments() -> argparse.Namespace:
@@ -26,6 +26,7 @@ def _arguments() -> argparse.Namespace:
     add("--model", metavar="STORE|VERSION_DIR", help="or `default` (default: ./model-store, or else the default model)")
     add("--name", help="the model's name in the store")
     add("--format", choices=["onnx", "litert"], help="default: litert if FILE ends in .tflite, or else onnx")
+    add("--masks", action="store_true", help="in ONNX: also give a mask for each box")
     add("--int8", action="store_true", help="a smaller, faster file")
     add("--symmetric", action="store_true", help="with --int8 in ONNX: every zero point is 0, as TensorRT needs")
     add("--portrait", action="store_true", help="for LiteRT, whose input has one shape: make it tall, not wide")
@@ -37,6 +38,8 @@ def _arguments() -> argparse.Namespace:
     arguments.format = arguments.format or ("litert" if arguments.out.suffix.lower() == ".tflite" else "onnx")
     if arguments.symmetric and not (arguments.int8 and arguments.format == "onnx"):
         parser.error("--symmetric goes with --int8 and --format onnx")
+    if arguments.masks and arguments.format != "onnx":
+        parser.error("--masks goes with --format onnx")
     if arguments.portrait and arguments.format == "onnx":
         parser.error("--portrait goes with --format litert: an ONNX file takes images of any shape")
     return arguments
@@ -66,7 +69,8 @@ def main() -> None:
         shape = (long, short) if arguments.portrait else (short, long)
         content = litert.convert(weights.read(folder, manifest), manifest, shape, arguments.int8, metadata)
     else:
-        graph = masks.without_maps(_graph(folder, manifest, "int8" if arguments.int8 else "float32"))
+        make = _graph_with_masks if arguments.masks else _graph
+        graph = make(folder, manifest, "int8" if arguments.int8 else "float32")
         content = _portable(int8.symmetric(graph) if arguments.symmetric else graph, metadata)
     guard.write(arguments.out, content, overwrite=arguments.overwrite)
     print(printable(f"Wrote {arguments.out}: {len(content) / 1e6:.0f} MB."))
@@ -83,7 +87,7 @@ def _graph(folder: Path, manifest: Manifest, precision: str) -> onnx.ModelProto:
         if not (has_loops and precision == "float32" and extras.has("tensorflow")):
             if has_loops:
                 print(f"This version's graph runs in ONNX Runtime only. For other runtimes, {renew}.")
-            return kernels.embed(graph, weights.as_stored(folder, manifest))
+            return kernels.embed(masks.without_maps(graph), weights.as_stored(folder, manifest))
     if precision == "int8":
         why = manifest.int8.verdict if manifest.int8 else f"{renew} that has."
         raise UserError(f"{folder} has no int8 graph. {why}")
@@ -92,7 +96,16 @@ def _graph(folder: Path, manifest: Manifest, precision: str) -> onnx.ModelProto:
     from model.export import onnx_graph, saved_model
 
     traced = saved_model.trace(weights.read(folder, manifest), manifest.config, len(manifest.classes))
-    return kernels.embed(onnx_graph.convert(traced.function, traced.variables), saved_model.values(traced))
+    graph = masks.without_maps(onnx_graph.convert(traced.function, traced.variables))
+    return kernels.embed(graph, saved_model.values(traced))
+
+
+def _graph_with_masks(folder: Path, manifest: Manifest, precision: str) -> onnx.ModelProto:
+    manifest.require_masks()
+    if MASK_FILES[precision] not in manifest.files:
+        why = manifest.int8.verdict if manifest.int8 else "`rcnn-serve store optimize` makes a copy that has."
+        raise UserError(f"{folder} has no {precision} graph of its masks. {why}")
+    return masks.joined(folder, manifest, precision)
 
 
 def _portable(graph: onnx.ModelProto, metadata: Mapping[str, object]) -> bytes:

@@ -89,5 +89,5 @@ def strongest(found: Detections) -> list[Expected]:
     """What a self-test records."""
     return [
         Expected(box=box.tolist(), score=float(score), class_index=int(index))
-        for box, score, index in zip(*found.select(slice(5)), strict=True)
+        for box, score, index in zip(*found.select(slice(5))[:3], strict=True)
     ]

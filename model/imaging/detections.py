@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from model.imaging import outlines
+from model.imaging.outlines import Outline
+
 
 class LabelledBox(NamedTuple):
     label: str
@@ -21,9 +24,16 @@ class Detections(NamedTuple):
     boxes: np.ndarray  # [D, 4]
     scores: np.ndarray  # [D]
     classes: np.ndarray  # [D]
+    masks: np.ndarray | None = None  # [D] objects, if any were asked for: uint8 [M, M] over the box, or else None
 
     def select(self, which: np.ndarray | slice) -> "Detections":
-        return Detections(self.boxes[which], self.scores[which], self.classes[which])
+        masks = None if self.masks is None else self.masks[which]
+        return Detections(self.boxes[which], self.scores[which], self.classes[which], masks)
+
+    def outlines(self) -> list[Outline | None]:
+        """For each. It is None for one without a mask."""
+        pairs = zip([None] * len(self.boxes) if self.masks is None else self.masks, self.boxes, strict=True)
+        return [None if grid is None else outlines.from_grid(grid, box) for grid, box in pairs]
 
     def labelled(self, names: Sequence[str]) -> list[LabelledBox]:
         """Rounded as every reply and file has them."""

@@ -35,9 +35,9 @@ def class_colour(index: int) -> str:
 def marks(found: Detections, classes: Sequence[str], colour: str | None = None) -> list[Mark]:
     """Captioned with class and score, and with the best on top. Without `colour`, each class has its own."""
     return [
-        Mark(box, f"{classes[index]} {score:.2f}", colour or class_colour(index))
-        for box, score, index in zip(*found.select(slice(None, None, -1)), strict=True)
-    ]
+        Mark(box, f"{classes[index]} {score:.2f}", colour or class_colour(index), outline)
+        for box, score, index, outline in zip(found.boxes, found.scores, found.classes, found.outlines(), strict=True)
+    ][::-1]
 
 
 def draw(picture: DecodedImage, marks: Iterable[Mark], longest_side: int | None = None) -> Image.Image:

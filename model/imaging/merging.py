@@ -25,7 +25,7 @@ def merge(spec: InputSpec, views: Sequence[View], results: Sequence[Detections])
     parts = [whole.select((whole.boxes[:, 2:] - whole.boxes[:, :2]).max(1) >= smallest_in_whole_view(spec))]
     parts += [f.select(_belongs(f.boxes, v, views[0], overlap)) for v, f in zip(views[1:], tiles, strict=True)]
     source = np.repeat(np.arange(len(parts)), [len(part.scores) for part in parts])
-    joined = Detections(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+    joined = Detections(*(np.concatenate(column) for column in zip(*parts, strict=True) if column[0] is not None))
     order = np.lexsort((source == 0, -joined.scores))  # on equal scores, a tile's box is the more exact
     return _without_duplicates(joined.select(order), source[order], views)
 

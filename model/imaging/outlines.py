@@ -18,6 +18,7 @@ from model.config import Shape
 
 Outline = shapely.Polygon | shapely.MultiPolygon
 Rle = dict[str, Any]  # COCO's run lengths, as pycocotools holds them
+Window = tuple[int, int, int, int]  # a box of whole pixels
 
 _INSIDE = 127.5
 _SPECK = 0.02  # of a predicted mask's area. Parts and holes below it are noise
@@ -32,12 +33,15 @@ class RotatedBox(NamedTuple):
     angle: float  # degrees clockwise on the screen, from the x axis to the longer side, in [-90, 90)
 
 
+ROTATED_COLUMNS = tuple(f"rotated_{name}" for name in RotatedBox._fields)  # in tables
+
+
 def from_grid(grid: np.ndarray, box: Sequence[float]) -> Outline:
     """From the mask head's uint8 [M, M], which covers the box. If nothing in it is inside, the box stands for it."""
     xmin, ymin, xmax, ymax = map(float, box)
-    rows, columns = grid.shape
-    ys, xs = (np.r_[0, np.arange(cells) + 0.5, cells] for cells in grid.shape)
-    parts = _above(np.pad(grid, 1, "edge"), xs, ys, _INSIDE) or [shapely.box(0, 0, columns, rows)]
+    side = len(grid)
+    places, padded = _with_edges(side)
+    parts = _above(grid[padded][:, padded], places, places, _INSIDE) or [shapely.box(0, 0, side, side)]
     if len(parts) > 1 or parts[0].interiors:
         least = _SPECK * max(part.area for part in parts)
         parts = [
@@ -45,9 +49,15 @@ def from_grid(grid: np.ndarray, box: Sequence[float]) -> Outline:
             for part in parts
             if part.area >= least
         ]
-    zoom = (xmax - xmin) / columns, (ymax - ymin) / rows
-    simple = shapely.MultiPolygon(parts).simplify(_TOLERANCE)
+    zoom = (xmax - xmin) / side, (ymax - ymin) / side
+    simple = _outline(shapely.multipolygons(parts).simplify(_TOLERANCE))
     return moved(simple, lambda points: (points * zoom + (xmin, ymin)).round(2))
+
+
+@functools.cache
+def _with_edges(side: int) -> tuple[np.ndarray, np.ndarray]:
+    """Along one side: the places of the box's edges and of the cells' centres, and the cell whose value each has."""
+    return np.r_[0, np.arange(side) + 0.5, side], np.r_[0, np.arange(side), side - 1]
 
 
 def from_mask(mask: np.ndarray, left: float = 0, top: float = 0) -> Outline:
@@ -63,7 +73,7 @@ def from_mask(mask: np.ndarray, left: float = 0, top: float = 0) -> Outline:
 def _above(values: np.ndarray, xs: np.ndarray, ys: np.ndarray, level: float) -> list[shapely.Polygon]:
     found: Any = contourpy.contour_generator(xs, ys, values, fill_type="OuterOffset").filled(level, np.inf)
     loops = (np.split(points, starts[1:-1]) for points, starts in zip(*found, strict=True))
-    return [shapely.Polygon(shell, holes) for shell, *holes in loops]
+    return [shapely.Polygon(shell, holes or None) for shell, *holes in loops]
 
 
 def _outline(geometry: shapely.Geometry) -> Outline:
@@ -91,17 +101,18 @@ def joined(rings: Sequence[np.ndarray]) -> np.ndarray:
     """One polygon that goes to each further ring by a short way, around it, and back by the same way."""
 
     def join(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        way = shapely.shortest_line(shapely.multipoints(first), shapely.multipoints(second))
-        i, j = (np.abs(ring - end).sum(1).argmin() for ring, end in zip((first, second), way.coords, strict=True))
+        way = shapely.get_coordinates(shapely.shortest_line(shapely.multipoints(first), shapely.multipoints(second)))
+        i, j = (np.abs(ring - end).sum(1).argmin() for ring, end in zip((first, second), way, strict=True))
         return np.vstack([first[: i + 1], second[j:], second[: j + 1], first[i:]])
 
     return functools.reduce(join, rings)
 
 
-def to_rle(outline: Outline, shape: Shape) -> Rle:
-    """Its pixels in an image of that height and width. No mask is made on the way."""
-    parts = [polygon.ravel() for polygon in polygons(outline)] or [np.zeros(6)]
-    rle: Rle = coco.merge(coco.frPyObjects(parts, *shape))
+def to_rle(parts: Sequence[np.ndarray], shape: Shape) -> Rle:
+    """The pixels of an outline's polygons, in an image of that height and width. No mask is made on the way."""
+    # As one path, which returns to its start after each part: merging parts would reserve four bytes for each pixel.
+    path = np.vstack([points for part in parts for points in (part, part[:1], parts[0][:1])] or [np.zeros((3, 2))])
+    rle: Rle = coco.frPyObjects([path.ravel()], *shape)[0]
     return rle
 
 
@@ -113,7 +124,17 @@ def rasterize(outline: Outline, box: Sequence[float], shape: Shape) -> np.ndarra
     """bool [rows, columns]: a grid that covers the box, true where a cell's centre lies in the outline."""
     xmin, ymin, xmax, ymax = map(float, box)
     zoom = shape[1] / (xmax - xmin), shape[0] / (ymax - ymin)
-    return np.asarray(coco.decode(to_rle(moved(outline, lambda p: (p - (xmin, ymin)) * zoom), shape)).view(bool))
+    return _filled([(part - (xmin, ymin)) * zoom for part in polygons(outline)], shape)
+
+
+def in_window(parts: Sequence[np.ndarray], window: Window) -> np.ndarray:
+    """bool [rows, columns]: those pixels of the mask of an outline's polygons."""
+    left, top, right, bottom = window
+    return _filled([part - (left, top) for part in parts], (bottom - top, right - left))
+
+
+def _filled(parts: Sequence[np.ndarray], shape: Shape) -> np.ndarray:
+    return np.asarray(coco.decode(to_rle(parts, shape)).view(bool))
 
 
 def rotated_box(outline: Outline) -> RotatedBox:

@@ -10,6 +10,7 @@ import numpy as np
 from model import labels
 from model.errors import UserError
 from model.imaging.detections import Detections
+from model.inference.masks import MaskChoice
 from model.store.manifest import Description
 
 # For every class, or by class name, where None stands for the others. A class without one has its recommended one.
@@ -28,9 +29,13 @@ class Filter:
     max_detections: int | None = None
     labels: Sequence[str] = ()  # as typed: each a class name, or several with commas between. Blank means every class
     keeps_none: bool = False  # for a program's list of classes that turned out empty
+    masks: bool = False
+    least_for_masks: float = 0  # a score, for a tracker: it takes weaker detections than it shows
 
     def check(self, model: Description) -> None:
-        """Refuses the name of a class that the model lacks."""
+        """Refuses the name of a class that the model lacks, and masks if it has no head for them."""
+        if self.masks:
+            model.require_masks()
         self.classes(model)
         self.thresholds(model)
 
@@ -48,6 +53,13 @@ class Filter:
         for name, value in given.items():
             each[class_id(str(name), model.classes, "threshold: this")] = value
         return each
+
+    def mask_choice(self, model: Description) -> MaskChoice | None:
+        if not self.masks:
+            return None
+        thresholds, classes = np.full(len(model.classes), 2.0), self.classes(model)
+        thresholds[classes] = self.thresholds(model)[classes].clip(self.least_for_masks)
+        return MaskChoice(thresholds.tolist(), None if self.max_detections is None else int(self.max_detections))
 
     def apply(self, found: Detections, model: Description) -> Detections:
         return found.select(self.choose(found, model))

@@ -16,9 +16,11 @@ from model.imaging.detections import Detections
 from model.imaging.images import NO_MEMORY, ImageError, ImageTooLargeError
 from model.imaging.inputs import Input
 from model.imaging.views import View
+from model.inference import masks
 from model.inference.backend import DEFAULT_BATCH, Backend
 from model.inference.filtering import Filter
 from model.inference.loading import Loaded
+from model.inference.masks import MaskChoice
 from model.inference.prediction import Prediction
 from model.store.manifest import Description
 
@@ -40,10 +42,11 @@ def predict_all(
     """In the order of `inputs`, which is read only a little ahead. Not at all without `ahead`, as for a camera."""
     spec, batch_size = model.config.input, DEFAULT_BATCH["gpu" if loaded.gpu else "cpu"]
     group_size = 1 if spec.tiling else _GROUP  # one image's tiles fill batches, and memory, by themselves
+    choice = wanted.mask_choice(model)
     for group in (
         _rendered_groups(spec, iter(inputs), group_size) if ahead else ([(i, _alone(spec, i))] for i in inputs)
     ):
-        results = iter(_detect(loaded.backend, [i for _, i in group if isinstance(i, _Rendered)], batch_size))
+        results = iter(_detect(loaded.backend, [i for _, i in group if isinstance(i, _Rendered)], batch_size, choice))
         for each, image in group:
             found = image if isinstance(image, ImageError) else next(results)
             if isinstance(found, ImageError):
@@ -97,20 +100,25 @@ def _render(spec: InputSpec, each: Input) -> _Rendered | ImageError:
     return _Rendered(image.width, image.height, spec, planned, render)
 
 
-def _detect(backend: Backend, group: Sequence[_Rendered], batch_size: int) -> list[Detections | ImageError]:
+def _detect(
+    backend: Backend, group: Sequence[_Rendered], batch_size: int, choice: MaskChoice | None
+) -> list[Detections | ImageError]:
     """If the model fails, each image goes again alone, so that one takes no other with it."""
     try:
-        return list(_run(backend, group, batch_size))
+        return list(_run(backend, group, batch_size, choice))
     except Exception as error:  # each runtime has its own kinds
         if len(group) == 1:
             return [ImageError(f"made the model fail ({type(error).__name__}: {str(error).strip()[:300]}).")]
-    return [found for image in group for found in _detect(backend, [image], batch_size)]
+    return [found for image in group for found in _detect(backend, [image], batch_size, choice)]
 
 
-def _run(backend: Backend, group: Sequence[_Rendered], batch_size: int) -> Iterator[Detections]:
+def _run(
+    backend: Backend, group: Sequence[_Rendered], batch_size: int, choice: MaskChoice | None
+) -> Iterator[Detections]:
     """Views of one padded shape share batches, whichever image they show."""
     planned = [view for image in group for view in image.views]
     pixels = [image.pixels for image in group for _ in image.views]
+    choices = [choice and choice.among(len(image.views)) for image in group for _ in image.views]
     by_shape: dict[Shape, list[int]] = defaultdict(list)
     for index, view in enumerate(planned):
         by_shape[view.shape].append(index)
@@ -118,7 +126,8 @@ def _run(backend: Backend, group: Sequence[_Rendered], batch_size: int) -> Itera
     for indices in by_shape.values():
         for start in range(0, len(indices), batch_size):
             batch = indices[start : start + batch_size]
-            results = backend(np.stack([pixels[i](planned[i]) for i in batch]), [planned[i].size for i in batch])
+            stacked = np.stack([pixels[i](planned[i]) for i in batch])
+            results = masks.detect(backend, stacked, [planned[i].size for i in batch], [choices[i] for i in batch])
             found.update(zip(batch, results, strict=True))
     in_order = (found[index] for index in range(len(planned)))
     return (merging.merge(image.spec, image.views, [next(in_order) for _ in image.views]) for image in group)

@@ -24,14 +24,15 @@ from model.inference.loading import load
 from model.inference.prediction import Prediction
 from model.store.locate import locate
 from rcnn_serve.predict import sources
+from rcnn_serve.predict.blurring import blurred
 from rcnn_serve.predict.destination import Destination
 from rcnn_serve.predict.results import results
 from rcnn_serve.predict.tally import Tally, say
 from rcnn_serve.predict.writers import WRITERS
-from rcnn_serve.predict.writers.base import PrintingError, PrintingWriter, Run, Writer
+from rcnn_serve.predict.writers.base import Job, PrintingError, PrintingWriter, Writer
 from rcnn_serve.predict.writers.crops import CropsWriter
 from rcnn_serve.predict.writers.crossings import CrossingsWriter
-from rcnn_serve.predict.writers.drawn import DrawnWriter
+from rcnn_serve.predict.writers.drawn import BlurredWriter, DrawnWriter
 from rcnn_serve.predict.writers.visits import VisitsWriter
 from rcnn_serve.video import addresses, site
 from rcnn_serve.video.frame import Moment
@@ -72,6 +73,7 @@ def parse(words: Sequence[str] | None = None) -> argparse.Namespace:
     )
     add("--labels", action="append", default=[], metavar="A,B", help="only these classes")
     add("--max-detections", type=int, metavar="N", help="for each image (default: all)")
+    add("--masks", action="store_true", help="also give each object's outline, area and rotated box")
     add(
         "--image-size",
         type=int,
@@ -108,6 +110,7 @@ def parse(words: Sequence[str] | None = None) -> argparse.Namespace:
     add("--overwrite", action="store_true", help="replace what earlier runs wrote in DIR, unless it has been changed")
     add("--draw", action="store_true", help="also write each image and video with its boxes, into DIR/drawn")
     add("--crops", action="store_true", help="also write each box's pixels, into DIR/crops/CLASS")
+    add("--blur", action="store_true", help="also write each image and video with its objects hidden, into DIR/blurred")
     add("--quiet", action="store_true", help="show only problems and totals; with --out, print no results")
     add("--backend", choices=get_args(BackendChoice), default="auto", help="what runs the model (default: auto)")
     add("--precision", choices=get_args(PrecisionChoice), default="auto", help="default: auto")
@@ -119,8 +122,10 @@ def parse(words: Sequence[str] | None = None) -> argparse.Namespace:
         if count is not None and count < 1:
             parser.error(f"{flag} must be 1 or more")
     writes_files = not issubclass(WRITERS[arguments.format], PrintingWriter)
-    needs_out = {"--draw": arguments.draw, "--crops": arguments.crops, f"--format {arguments.format}": writes_files}
-    for flag, is_given in needs_out.items():
+    pictures = {"--draw": arguments.draw, "--crops": arguments.crops, "--blur": arguments.blur}
+    if arguments.masks and not (WRITERS[arguments.format].writes_masks or any(pictures.values())):
+        parser.error(f"--format {arguments.format} holds no masks: choose coco or yolo")
+    for flag, is_given in (pictures | {f"--format {arguments.format}": writes_files}).items():
         if is_given and not arguments.out:
             parser.error(f"{flag} needs --out DIR")
     return arguments
@@ -163,6 +168,7 @@ def _run(
     chosen: dict[type[Writer], object] = {
         CropsWriter: arguments.crops,
         DrawnWriter: arguments.draw,
+        BlurredWriter: arguments.blur,
         CrossingsWriter: arguments.out and any(each.lines for each in every_regions),
         VisitsWriter: arguments.out and any(each.zones for each in every_regions),
         WRITERS[arguments.format]: True,
@@ -176,25 +182,29 @@ def _run(
     )
     folder, stored = locate(arguments.model, arguments.name)
     manifest = sizes.resized(stored, arguments.image_size, arguments.tile)
+    wanted = replace(wanted, masks=arguments.masks or (arguments.blur and manifest.has_masks))
     wanted.check(manifest)
     loaded = load(folder, stored, arguments.backend, arguments.precision, arguments.device, manifest.config.input)
     tally.remark(f"Model: {folder} ({loaded.name}, {loaded.precision}, {loaded.gpu or 'CPU'})")
 
     began = time.monotonic()
-    run = Run(
+    job = Job(
         manifest.classes,
         arguments.track,
         feed.is_live,
         prints=not (out and arguments.quiet),
         wanted=wanted.classes(manifest),
+        has_masks=arguments.masks,
     )
     found = results(loaded, manifest, feed, wanted, regions if arguments.track else None)
+    if arguments.blur:
+        found = blurred(found, keeps_masks=arguments.masks)
     if arguments.draw and arguments.track:
         found = _with_grids(found)
     try:
         with ExitStack() as stack:
             stack.enter_context(out.opened() if out else nullcontext())
-            writers = [stack.enter_context(closing(kind(out, run))) for kind in kinds]
+            writers = [stack.enter_context(closing(kind(out, job))) for kind in kinds]
             _write_all(stack.enter_context(closing(tally.progress(found, feed))), writers, out, tally)
     except OSError as error:
         if out is None or isinstance(error, BrokenPipeError):

@@ -32,7 +32,8 @@ def _starts(model: Description, wanted: Filter) -> np.ndarray:
 
 def needed(model: Description, wanted: Filter) -> Filter:
     """What a follower must be given: weak boxes, and those of every class, since they vote."""
-    return Filter(WEAKEST * float(_starts(model, wanted).min()))
+    weakest_shown = float(wanted.thresholds(model)[wanted.classes(model)].min(initial=1))
+    return Filter(WEAKEST * float(_starts(model, wanted).min()), masks=wanted.masks, least_for_masks=weakest_shown)
 
 
 class Follower:
@@ -73,6 +74,9 @@ class Follower:
 
         found = result.detections.select(self._seen.rows[numbers > 0])._replace(classes=classes[numbers > 0])
         shown = self._wanted.choose(found, self._model)
+        untracked = np.setdiff1d(
+            self._wanted.choose(result.detections, self._model), self._seen.rows[numbers > 0][shown]
+        )
         numbers = numbers[numbers > 0][shown]
         return TrackedPrediction.of(
             moment,
@@ -88,6 +92,7 @@ class Follower:
             zones=self._counter.zones(),
             crossings=crossings,
             visits=visits,
+            untracked=result.detections.select(untracked),
             staying=self._counter.staying(),
             _regions=self._regions,
             _trails={number: [point for _, point in self._trails[number]] for number in numbers.tolist()},

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from model.imaging import drawing
+from model.imaging.detections import Detections
 from model.inference.prediction import Prediction
 from rcnn_serve.video.events import Crossing, Visit
 from rcnn_serve.video.regions import Line, LinesAndZones, Point
@@ -21,6 +22,7 @@ class TrackedPrediction(Prediction):
     crossings: Sequence[Crossing] = ()  # that this frame adds to the totals
     visits: Sequence[Visit] = ()  # that have ended with this frame
     staying: Sequence[Visit] = ()  # the visits that go on
+    untracked: Detections | None = field(default=None, repr=False)  # wanted, but not shown while a track is in doubt
     # The regions and trails are in the first frame's pixels. In this one they are shifted, and then scaled.
     _regions: LinesAndZones = field(default=LinesAndZones(), repr=False)
     _trails: Mapping[int, Sequence[Point]] = field(default_factory=dict, repr=False)
@@ -31,8 +33,8 @@ class TrackedPrediction(Prediction):
         """With track numbers, trails, lines, zones, and the totals or else a grid of coordinates."""
         assert self.tracks is not None
         tracks = self.tracks.tolist()
-        rows = reversed(list(zip(self.boxes, self.labels, tracks, strict=True)))
-        marks = [drawing.Mark(box, f"{label} {track}", drawing.class_colour(track)) for box, label, track in rows]
+        rows = reversed(list(zip(self.boxes, self.labels, tracks, self.detections.outlines(), strict=True)))
+        marks = [drawing.Mark(box, f"{name} {n}", drawing.class_colour(n), outline) for box, name, n, outline in rows]
         image = drawing.draw(self._picture(), marks)
         canvas, unit = ImageDraw.Draw(image), drawing.unit(image)
         width = max(2, round(2 * unit))

@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.outliner import triangle
 from tests.support.pictures import PNG, RED_BOX, as_stored, encode, picture
 from tests.support.service import Service
 from tests.support.spotter import variant
@@ -470,3 +471,22 @@ def test_a_card_keeps_no_result_of_a_canary_that_has_ended_or_of_another_store(p
     scripted.poll()
     expect(page.locator(".row")).to_have_text(["dog 0.80"])
     assert scripted.detections == 3
+
+
+def test_outlines_are_offered_by_a_version_that_has_them(page, store, outliner):
+    with Service(store.root) as service:
+        page.goto(service.serving(1).url)
+        page.set_input_files("#files", upload("a.png", encode(triangle())))
+        expect(page.locator(".label")).to_have_text(["red 0.90"])
+        expect(page.get_by_label("Outlines")).to_be_hidden()
+        store.publish(outliner)
+        page.get_by_label("Outlines").check()
+        expect(page.locator(".row small")).to_contain_text("px²")
+        expect(page.locator("figure .curl")).to_contain_text("masks=polygons")
+        assert page.locator(".outline path").bounding_box() == pytest.approx(page.locator(".box").bounding_box(), abs=8)
+        inside = "(path, [x, y]) => path.isPointInFill(new DOMPoint(x, y))"
+        assert [page.locator(".outline path").evaluate(inside, at) for at in ([30, 20], [70, 60])] == [True, False]
+        page.locator(".row").hover()
+        expect(page.locator(".outline rect")).to_be_visible()
+        page.get_by_label("Outlines").uncheck()
+        expect(page.locator(".outline")).to_have_count(0)

@@ -58,7 +58,7 @@ def enclosed(*parts: Sequence[float]) -> Outline:
             raise ValueError(f"it has {len(coordinates)} coordinates, which are not pairs")
         if len(coordinates) < 6:
             raise ValueError("it has fewer than three points")
-        written = shapely.polygons(np.reshape(coordinates, (-1, 2)))
+        written = shapely.Polygon(np.reshape(coordinates, (-1, 2)))
         whole.append(shapely.make_valid(written, method="structure", keep_collapsed=False))
         # Where it crosses itself, the written one counts an area twice, or takes it away.
         if abs(whole[-1].area - written.area) > _SLIP * whole[-1].area:

@@ -12,12 +12,15 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import shapely
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from model import labels
 from model.errors import UserError
+from model.imaging import outlines
 from model.imaging.detections import Detections
+from model.imaging.outlines import Outline
 from model.store.manifest import Description
 from training.console import say, score_text, show_table
 from training.datasets.records import Kind, Sample
@@ -31,6 +34,7 @@ _COLUMNS = {
     "precision": "precision",
     "recall": "recall",
 }
+_MASK_COLUMNS = {"mask_ap50": "mask AP@0.5", "mask_ap": "mask AP@[.5:.95]"}
 
 
 class Table(NamedTuple):
@@ -79,8 +83,14 @@ class Summary(NamedTuple):
 class Scores:
     """How well a model finds the labelled objects. A score runs from 0 to 1, and is None where nothing can be scored.
 
-    `map50` and `map` are the means over the classes, `classes` has each class's own scores by its name, and `sizes`
-    those of the small, medium and large objects.
+    Attributes:
+        classes: By name, each class's `boxes`, `ap50`, `ap`, and its `precision` and `recall` at its `threshold`.
+        threshold: The one threshold that gives the best F1 on these photos, at IoU 0.5.
+        f1: That F1.
+
+    Example:
+        >>> scores = evaluate("my-test")
+        >>> print(scores.map50, scores.classes["helmet"].recall)
     """
 
     classes: dict[str, ClassScore]
@@ -111,6 +121,29 @@ class Scores:
     def map(self) -> float | None:
         """mAP@[.5:.95], which also asks for ever tighter boxes."""
         return _mean([score.ap for score in self.classes.values()])
+
+    @cached_property
+    def _of_masks(self) -> "Scores | None":
+        has_masks = all(found.masks is not None for found in self.results)
+        if not (has_masks and any(sample.outlines for sample in self.samples)):
+            return None
+        return score(self.samples, self.results, list(self.classes), by_masks=True)
+
+    @property
+    def mask_map50(self) -> float | None:
+        """As `map50`, by the overlap of the masks. None unless masks were asked for, and the labels have outlines."""
+        return self._of_masks.map50 if self._of_masks else None
+
+    @property
+    def mask_map(self) -> float | None:
+        """As `map`, by the overlap of the masks."""
+        return self._of_masks.map if self._of_masks else None
+
+    def _class_rows(self) -> dict[str, dict[str, float | None]]:
+        rows = {name: score.to_json() for name, score in self.classes.items()}
+        for name, of_masks in self._of_masks.classes.items() if self._of_masks else ():
+            rows[name] |= {"mask_ap50": of_masks.ap50, "mask_ap": of_masks.ap}
+        return rows
 
     @property
     def merit(self) -> float:
@@ -148,22 +181,27 @@ class Scores:
         return mistakes.confusion(self.verdicts, len(self.classes))
 
     def to_json(self) -> dict[str, Any]:
-        classes = {name: score.to_json() for name, score in self.classes.items()}
+        masks = {"mask_map50": self.mask_map50, "mask_map": self.mask_map} if self._of_masks else {}
         sizes = {size: summary._asdict() for size, summary in self.sizes.items()}
-        return {"map50": self.map50, "map": self.map, "classes": classes, "sizes": sizes}
+        return {"map50": self.map50, "map": self.map, **masks, "classes": self._class_rows(), "sizes": sizes}
 
     def to_pandas(self) -> Any:
         """A DataFrame with a row for each class: `boxes`, `ap50`, `ap`, `threshold`, `precision` and `recall`."""
         if not importlib.util.find_spec("pandas"):
             raise UserError("to_pandas() needs pandas. Run `pip install pandas`.")
-        rows = {name: score.to_json() for name, score in self.classes.items()}
-        frame = importlib.import_module("pandas").DataFrame.from_dict(rows, orient="index")
-        return frame.astype(dict.fromkeys(_COLUMNS, float)).rename_axis("class")
+        frame = importlib.import_module("pandas").DataFrame.from_dict(self._class_rows(), orient="index")
+        return frame.astype(dict.fromkeys(frame.columns.drop("boxes"), float)).rename_axis("class")
 
     def class_table(self) -> Table:
         """Without the classes that are neither labelled nor detected."""
         shown = [(name, s) for name, s in self.classes.items() if s.boxes or s.precision is not None]
-        return _table("class", [*shown, ("all", self.total)], list(_COLUMNS))
+        table = _table("class", [*shown, ("all", self.total)], list(_COLUMNS))
+        if masks := self._of_masks:
+            table.header.extend(_MASK_COLUMNS.values())
+            each: list[ClassScore | Summary] = [*(masks.classes[name] for name, _ in shown), masks.total]
+            for row, its in zip(table.rows, each, strict=True):
+                row.extend([score_text(its.ap50), score_text(its.ap)])
+        return table
 
     def size_table(self) -> Table:
         return _table("size", list(self.sizes.items()), ["recall", "precision", "ap50", "ap"])
@@ -176,6 +214,8 @@ class Scores:
 
     def __repr__(self) -> str:
         means = f"mAP@0.5 {score_text(self.map50)}, mAP@[.5:.95] {score_text(self.map)}"
+        if self._of_masks:
+            means += f", mask mAP@0.5 {score_text(self.mask_map50)}, mask mAP@[.5:.95] {score_text(self.mask_map)}"
         return f"<Scores: {means}, on {len(self.samples)} images>"
 
     def _repr_html_(self) -> str:
@@ -227,22 +267,36 @@ def score(
     results: Sequence[Detections],
     classes: Sequence[str],
     areas: tuple[float, float] = (0, np.inf),
+    by_masks: bool = False,
 ) -> Scores:
-    """Objects outside `areas`, as `object_sizes` measures them, are neither rewarded nor punished."""
+    """Objects outside `areas`, as `object_sizes` measures them, are neither rewarded nor punished.
+
+    By masks, nor is anything inside the box of an object that has no outline.
+    """
     objects, detections, counts = [], [], Counter[int]()
     for image, (sample, found) in enumerate(zip(samples, results, strict=True)):
         # COCO has no "difficult", but it ignores an object whose area is outside the scored range.
         sizes = object_sizes.areas(sample, sample.boxes)
         is_scored = (sample.kinds == Kind.OBJECT) & (areas[0] <= sizes) & (sizes < areas[1])
-        counts.update(sample.classes[is_scored].tolist())
         is_crowd = sample.kinds == Kind.CROWD
-        objects += _records(
+        if by_masks:
+            is_crowd |= np.array([not outline for outline in sample.every_outline], bool)
+            is_scored &= ~is_crowd
+        counts.update(sample.classes[is_scored].tolist())
+        labelled = _records(
             image, sample.boxes, category_id=sample.classes, area=np.where(is_scored, sizes, -1), iscrowd=is_crowd
         )
         sizes = object_sizes.areas(sample, found.boxes)
-        detections += _records(image, found.boxes, category_id=found.classes, area=sizes, score=found.scores)
+        detected = _records(image, found.boxes, category_id=found.classes, area=sizes, score=found.scores)
+        if by_masks:
+            _add_masks(labelled, sample.every_outline, sample)
+            _add_masks(detected, found.outlines(), sample)
+        objects += labelled
+        detections += detected
     with contextlib.redirect_stdout(io.StringIO()):
-        evaluation = COCOeval(*(_coco(len(samples), len(classes), part) for part in (objects, detections)), "bbox")
+        evaluation = COCOeval(
+            *(_coco(samples, len(classes), part) for part in (objects, detections)), "segm" if by_masks else "bbox"
+        )
         evaluation.params.areaRng, evaluation.params.areaRngLbl = [list(areas)], ["all"]
         evaluation.params.maxDets = [max(100, 2 * max(len(sample.boxes) for sample in samples))]
         evaluation.evaluate()
@@ -266,10 +320,17 @@ def _records(image: int, boxes: np.ndarray, **columns: np.ndarray) -> list[dict[
     return [dict(zip(columns, row, strict=True), image_id=image) for row in rows]
 
 
-def _coco(images: int, classes: int, records: list[dict[str, Any]]) -> COCO:
+def _add_masks(records: list[dict[str, Any]], each: Sequence[Outline | None], sample: Sample) -> None:
+    for record, outline in zip(records, each, strict=True):
+        x, y, width, height = record["bbox"]
+        polygons = outlines.polygons(outline or shapely.box(x, y, x + width, y + height))
+        record["segmentation"] = outlines.to_rle(polygons, (sample.height, sample.width))
+
+
+def _coco(samples: Sequence[Sample], classes: int, records: list[dict[str, Any]]) -> COCO:
     coco = COCO()
     coco.dataset = {
-        "images": [{"id": index} for index in range(images)],
+        "images": [{"id": index, "height": s.height, "width": s.width} for index, s in enumerate(samples)],
         "categories": [{"id": index} for index in range(classes)],
         "annotations": [record | {"id": number} for number, record in enumerate(records, 1)],
     }

@@ -92,7 +92,9 @@ def _figure(dataset: Dataset, judged: Verdict) -> tuple[str, bytes, bytes]:
     """A caption, the labels and the detections. In one picture, a false box would cover the object that it missed."""
     sample, names, found, missed = judged.sample, dataset.classes, judged.found, set(judged.missed)
     labelled = [
-        drawing.Mark(sample.boxes[n], names[sample.classes[n]], _MISSED if n in missed else _RIGHT)
+        drawing.Mark(
+            sample.boxes[n], names[sample.classes[n]], _MISSED if n in missed else _RIGHT, sample.every_outline[n]
+        )
         for n in sorted(np.flatnonzero(sample.kinds == Kind.OBJECT), key=lambda n: n in missed)
     ]
     right, wrong = found.select(judged.correct), found.select(~judged.correct)

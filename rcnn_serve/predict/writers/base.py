@@ -16,7 +16,7 @@ class PrintingError(UserError):
 
 
 @dataclass(frozen=True)
-class Run:
+class Job:
     """What a writer needs to know before the first result."""
 
     classes: Sequence[str]
@@ -24,15 +24,17 @@ class Run:
     has_clock: bool = False
     prints: bool = True
     wanted: Sequence[int] | None = None  # the positions of the classes that are searched for, unless all are
+    has_masks: bool = False
 
 
 class Writer(ABC):
     """It keeps no prediction in memory. Once `out` is closed its output is whole, even if the run was cut short."""
 
     entries: ClassVar[tuple[str, ...]]  # the files and folders that it makes in `--out`
+    writes_masks: ClassVar[bool] = True
 
     @abstractmethod
-    def __init__(self, out: Destination | None, run: Run) -> None: ...
+    def __init__(self, out: Destination | None, job: Job) -> None: ...
 
     @abstractmethod
     def write(self, source: Input, prediction: Prediction) -> None: ...
@@ -46,9 +48,9 @@ class PrintingWriter(Writer):
 
     head: ClassVar[bytes] = b""
 
-    def __init__(self, out: Destination | None, run: Run) -> None:
+    def __init__(self, out: Destination | None, job: Job) -> None:
         self._file = out.grow(self.entries[0], self.head, labels=True) if out else None
-        self._prints = run.prints
+        self._prints = job.prints
 
     def emit(self, text: str) -> None:
         if self._file:

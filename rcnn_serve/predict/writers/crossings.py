@@ -5,7 +5,7 @@ import codecs
 from model.imaging.inputs import Input
 from model.inference.prediction import Prediction
 from rcnn_serve.predict.destination import Destination
-from rcnn_serve.predict.writers.base import Run, Writer
+from rcnn_serve.predict.writers.base import Job, Writer
 from rcnn_serve.predict.writers.table import as_text, csv_text
 from rcnn_serve.video.frame import Moment
 from rcnn_serve.video.tracked import TrackedPrediction
@@ -16,7 +16,7 @@ _COLUMNS = "source", "line", "direction", "class", "track", "frame", "time", "cl
 class CrossingsWriter(Writer):
     entries = ("crossings.csv",)
 
-    def __init__(self, out: Destination | None, run: Run) -> None:
+    def __init__(self, out: Destination | None, job: Job) -> None:
         assert out
         self._file = out.grow(self.entries[0], codecs.BOM_UTF8 + csv_text([_COLUMNS]).encode())
 

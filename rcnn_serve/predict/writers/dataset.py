@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from PIL import ExifTags, Image
 
 from model.imaging.detections import LabelledBox
@@ -15,10 +16,15 @@ from model.imaging.inputs import Input
 from model.imaging.saving import encoded
 from model.inference.prediction import Prediction, naming
 from rcnn_serve.predict.destination import Destination
-from rcnn_serve.predict.writers.base import Run, Writer
+from rcnn_serve.predict.writers.base import Job, Writer
 
 # XML and YAML cannot hold most of these, and the rest would end a line.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+
+
+class SavedMask(NamedTuple):
+    polygons: list[np.ndarray]
+    area: int
 
 
 class SavedImage(NamedTuple):
@@ -26,15 +32,16 @@ class SavedImage(NamedTuple):
     width: int
     height: int
     boxes: list[LabelledBox]
+    masks: Sequence[SavedMask | None]  # for each box
 
 
 class DatasetWriter(Writer):
-    def __init__(self, out: Destination | None, run: Run) -> None:
+    def __init__(self, out: Destination | None, job: Job) -> None:
         assert out
         self.out = out
-        self.class_ids = {name: index for index, name in enumerate(run.classes)}
+        self.class_ids = {name: index for index, name in enumerate(job.classes)}
         # What a labelling tool is to offer.
-        self.wanted = [name for index, name in enumerate(run.classes) if run.wanted is None or index in run.wanted]
+        self.wanted = [name for index, name in enumerate(job.classes) if job.wanted is None or index in job.wanted]
         self.count = 0  # of the images written
 
     def image_folder(self) -> str:
@@ -45,12 +52,17 @@ class DatasetWriter(Writer):
     def write_labels(self, image: SavedImage) -> None: ...
 
     def write(self, source: Input, prediction: Prediction) -> None:
-        boxes = [LabelledBox(d["label"], d["score"], **d["box"]) for d in prediction.to_dict()["detections"]]
-        boxes = [box for box in boxes if box.xmax > box.xmin and box.ymax > box.ymin]
+        boxes, masks = [], []
+        for found in prediction.to_dict()["detections"]:
+            box = LabelledBox(found["label"], found["score"], **found["box"])
+            if box.xmax > box.xmin and box.ymax > box.ymin:
+                polygons = [np.reshape(part, (-1, 2)) for part in found.get("mask", {}).get("polygons", ())]
+                boxes.append(box)
+                masks.append(SavedMask(polygons, found["area"]) if polygons else None)
         with naming(source):
             suffix, content = _as_file(source)
         file = self.out.save(f"{self.image_folder()}/{self.out.image_stem(source)}{suffix}", content)
-        self.write_labels(SavedImage(file, prediction.width, prediction.height, boxes))
+        self.write_labels(SavedImage(file, prediction.width, prediction.height, boxes, masks))
         self.count += 1
 
 

@@ -6,15 +6,16 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from app.api.label_studio_regions import as_prediction
 from model.imaging.drawing import class_colour
 from rcnn_serve.predict.destination import Destination
-from rcnn_serve.predict.writers.base import Run
+from rcnn_serve.predict.writers.base import Job
 from rcnn_serve.predict.writers.dataset import DatasetWriter, SavedImage, json_items, without_controls
 
 
 class LabelStudioWriter(DatasetWriter):
     entries = ("images", "tasks.json", "labeling-config.xml")
+    writes_masks = False
 
-    def __init__(self, out: Destination | None, run: Run) -> None:
-        super().__init__(out, run)
+    def __init__(self, out: Destination | None, job: Job) -> None:
+        super().__init__(out, job)
         view = Element("View")
         SubElement(view, "Image", name="image", value="$image")
         labels = SubElement(view, "RectangleLabels", name="label", toName="image")

@@ -6,21 +6,23 @@ import io
 from collections.abc import Iterable, Sequence
 
 from model.imaging.inputs import Input
+from model.imaging.outlines import ROTATED_COLUMNS
 from model.inference.prediction import Prediction
 from model.outputs.unreviewed import TABLE_COLUMNS
 from rcnn_serve.predict.destination import Destination
-from rcnn_serve.predict.writers.base import PrintingWriter, Run
+from rcnn_serve.predict.writers.base import Job, PrintingWriter
 
 
 class CsvWriter(PrintingWriter):
     entries = ("predictions.csv",)
     head = codecs.BOM_UTF8  # without it, Excel reads the system's code page
 
-    def __init__(self, out: Destination | None, run: Run) -> None:
-        super().__init__(out, run)
-        self._of_line = ["clock"] if run.has_clock else []
-        self._of_box = ["track"] if run.has_tracks else []
-        self.emit(csv_text([[*TABLE_COLUMNS, *self._of_box, *self._of_line]]))
+    def __init__(self, out: Destination | None, job: Job) -> None:
+        super().__init__(out, job)
+        self._of_line = ["clock"] if job.has_clock else []
+        self._of_box = ["track"] if job.has_tracks else []
+        self._of_mask = ["area", *ROTATED_COLUMNS] if job.has_masks else []
+        self.emit(csv_text([[*TABLE_COLUMNS, *self._of_box, *self._of_line, *self._of_mask]]))
 
     def write(self, source: Input, prediction: Prediction) -> None:
         line, rows = prediction.to_dict(), []
@@ -28,7 +30,8 @@ class CsvWriter(PrintingWriter):
         moment = line.get("frame", source.page), line.get("time")
         for found in line["detections"] or [{}]:
             box = (as_text(found["label"]), found["score"], *found["box"].values()) if found else ("",) * 6
-            rows.append((*image, *box, *moment, *map(found.get, self._of_box), *map(line.get, self._of_line)))
+            mask = (found["area"], *found["rotated_box"].values()) if "mask" in found else ("",) * len(self._of_mask)
+            rows.append((*image, *box, *moment, *map(found.get, self._of_box), *map(line.get, self._of_line), *mask))
         self.emit(csv_text(rows))
 
 

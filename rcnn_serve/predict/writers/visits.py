@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from model.imaging.inputs import Input
 from model.inference.prediction import Prediction
 from rcnn_serve.predict.destination import Destination
-from rcnn_serve.predict.writers.base import Run, Writer
+from rcnn_serve.predict.writers.base import Job, Writer
 from rcnn_serve.predict.writers.table import as_text, csv_text
 from rcnn_serve.video.events import Visit
 from rcnn_serve.video.frame import Moment
@@ -18,7 +18,7 @@ _COLUMNS = "source", "zone", "class", "track", "start", "end", "seconds", "outco
 class VisitsWriter(Writer):
     entries = ("visits.csv",)
 
-    def __init__(self, out: Destination | None, run: Run) -> None:
+    def __init__(self, out: Destination | None, job: Job) -> None:
         assert out
         self._file = out.grow(self.entries[0], codecs.BOM_UTF8 + csv_text([_COLUMNS]).encode())
         self._staying: dict[str, Sequence[Visit]] = {}  # by video or camera

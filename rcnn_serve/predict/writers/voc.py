@@ -3,15 +3,16 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from rcnn_serve.predict.destination import Destination
-from rcnn_serve.predict.writers.base import Run
+from rcnn_serve.predict.writers.base import Job
 from rcnn_serve.predict.writers.dataset import DatasetWriter, SavedImage, without_controls
 
 
 class VocWriter(DatasetWriter):
     entries = ("JPEGImages", "Annotations", "ImageSets", "labelmap.txt")
+    writes_masks = False
 
-    def __init__(self, out: Destination | None, run: Run) -> None:
-        super().__init__(out, run)
+    def __init__(self, out: Destination | None, job: Job) -> None:
+        super().__init__(out, job)
         self._listing = self.out.grow("ImageSets/Main/default.txt")
         # The file cannot hold such names. Without it, CVAT uses the labels of its task.
         if not any(":" in name or name.startswith("#") for name in self.wanted):

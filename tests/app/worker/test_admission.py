@@ -36,7 +36,7 @@ def simulate(monkeypatch):
         def __init__(self, seconds):
             self.runtime, self.exit = Runtime("onnx", "int8", None, "", 2, seconds), asyncio.Future()
 
-        async def run(self, pixels, sizes):
+        async def run(self, pixels, sizes, masks):
             await asyncio.sleep(len(pixels) * self.runtime.seconds_per_image)
             return ["found"] * len(pixels)
 

@@ -39,6 +39,9 @@ class Card(CompiledBackend):
         assert self.program_for(*pixels.shape[:3]) in self.ready
         return [len(pixels)] * len(pixels)
 
+    def with_masks(self, pixels, sizes, pick):
+        return [(found, pick(n, found)) for n, found in enumerate(self(pixels, sizes))]
+
 
 def test_it_answers_from_the_first_program_and_the_cpu_while_the_rest_compile(spotter):
     manifest = verify(spotter)
@@ -54,6 +57,8 @@ def test_it_answers_from_the_first_program_and_the_cpu_while_the_rest_compile(sp
     card.allowed.release(3 * len(shapes))
     wait_for(lambda: Program(2, last) in card.ready, "the programs")
     assert batches(first) == batches(last) == [2, 2, 1]
+    outlined = loaded.backend.with_masks(np.zeros((3, *first, 3), np.uint8), [first] * 3, lambda position, _: position)
+    assert outlined == [(2, 0), (2, 1), (1, 2)]
 
 
 def start(folder, monkeypatch, fault, work, **settings):
@@ -70,7 +75,7 @@ def start(folder, monkeypatch, fault, work, **settings):
 
 
 async def red_box(worker):
-    (found,) = await worker.run([np.full((96, 128, 3), (255, 0, 0), np.uint8)], [(96, 128)])
+    (found,) = await worker.run([np.full((96, 128, 3), (255, 0, 0), np.uint8)], [(96, 128)], [None])
     return found.boxes.tolist(), worker.runtime
 
 

@@ -37,7 +37,13 @@ def test_a_folder_that_cannot_be_written_is_named_before_the_model_is_looked_for
 
 
 @pytest.mark.parametrize(
-    "flags", [["a.onnx", "--symmetric"], ["a.tflite", "--int8", "--symmetric"], ["a.onnx", "--portrait"]]
+    "flags",
+    [
+        ["a.onnx", "--symmetric"],
+        ["a.tflite", "--int8", "--symmetric"],
+        ["a.onnx", "--portrait"],
+        ["a.tflite", "--masks"],
+    ],
 )
 def test_a_flag_that_would_do_nothing_is_refused(flags, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["export", "--out", *flags])

@@ -19,7 +19,9 @@ def test_the_outline_of_a_mask_holds_exactly_its_pixels(seed):
     outline = outlines.from_mask(mask)
     assert outline.is_valid
     assert (pixels(outline, 17, 23) == mask).all()
-    assert outlines.area(outlines.to_rle(outline, (17, 23))) == mask.sum()
+    assert outlines.area(outlines.to_rle(outlines.polygons(outline), (17, 23))) == mask.sum()
+    parts = [part.ravel() for part in outlines.polygons(outline)]
+    assert (coco.decode(coco.merge(coco.frPyObjects(parts, 17, 23))) == mask).all()
 
 
 def test_a_hole_stays_one_for_a_program_that_fills_the_polygons():
@@ -57,7 +59,7 @@ def test_an_object_without_a_pixel_is_outlined_by_its_box():
 
 def test_a_box_without_area_has_no_polygon_and_no_pixel():
     outline = outlines.from_grid(np.full((4, 4), 255, np.uint8), (3, 2, 3, 8))
-    assert (outlines.polygons(outline), outlines.area(outlines.to_rle(outline, (9, 9)))) == ([], 0)
+    assert (outlines.polygons(outline), outlines.area(outlines.to_rle([], (9, 9)))) == ([], 0)
     assert outlines.rotated_box(outline) == (3, 5, 6, 0, -90)
 
 

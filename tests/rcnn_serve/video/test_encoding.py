@@ -10,7 +10,7 @@ from PIL import Image
 from model.imaging.detections import Detections
 from model.inference.prediction import Prediction
 from rcnn_serve.predict.destination import Destination
-from rcnn_serve.predict.writers.base import Run
+from rcnn_serve.predict.writers.base import Job
 from rcnn_serve.predict.writers.drawn import DrawnWriter
 from rcnn_serve.video.encoding import VideoFile
 from rcnn_serve.video.frame import Frame
@@ -57,7 +57,7 @@ def test_a_recording_of_which_no_frame_fitted_is_removed(tmp_path):
 
 def test_cameras_that_take_turns_get_a_video_each_in_the_size_of_their_first_frame(tmp_path):
     out, nothing = Destination(tmp_path, [], ["drawn"], False), Detections(np.zeros((0, 4)), np.zeros(0), np.zeros(0))
-    with out.opened(), closing(DrawnWriter(out, Run(["a"], has_clock=True))) as writer:
+    with out.opened(), closing(DrawnWriter(out, Job(["a"], has_clock=True))) as writer:
         for number, name in itertools.product(range(4), ("front", "back")):
             image = FRAMES[number].resize((48 * (number + 1), 32))
             frame = Frame(name, image, name, number, number / 10, Fraction(10))

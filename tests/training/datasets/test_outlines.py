@@ -111,6 +111,7 @@ OTHERS = {
     ),
     "cvat's group": lambda root: cvat(root, "".join(cvat_polygon(part, 'group_id="4"') for part in (UPPER, LOWER))),
     "label studio's brush": lambda root: label_studio(root, format="rle", rle=brush(MASK)),
+    "a brush whose bytes have a point": lambda root: label_studio(root, rle=[*map(float, brush(MASK))]),
 }
 
 

@@ -16,7 +16,7 @@ from training.datasets.records import ONLY_CLASS, Entry, Findings, Label, NoObje
 from training.datasets.shapes import Drawn
 from training.datasets.syntax import json_files, painted
 from training.datasets.syntax.json_files import Object, member, objects
-from training.datasets.values import is_true, number, numbers, points, stated_size
+from training.datasets.values import is_true, number, number_list, numbers, points, stated_size
 
 TITLE = "Label Studio"
 SUFFIXES = (".json",)
@@ -155,4 +155,4 @@ def _drawn(region: Object, across: float, down: float, rotation: float) -> Drawn
 
 
 def _painted(packed: object, width: float, height: float) -> Outline:
-    return outlines.from_mask(painted.of_brush(packed, height, width))
+    return outlines.from_mask(painted.of_brush(number_list(packed), height, width))

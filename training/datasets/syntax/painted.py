@@ -46,12 +46,12 @@ def of_png(text: str) -> np.ndarray:
         raise ValueError("its mask is no whole PNG") from None
 
 
-def of_brush(packed: object, height: float, width: float) -> np.ndarray:
+def of_brush(packed: Sequence[float], height: float, width: float) -> np.ndarray:
     """Label Studio's: a stream of bits that holds runs of RGBA values, of which A says what is painted."""
     size = 4 * _pixels(height, width)
-    if not isinstance(packed, list) or not all(isinstance(byte, int) and 0 <= byte < 256 for byte in packed):
+    if not all(byte in range(256) for byte in set(packed)):
         raise ValueError("its brush mask is not a list of bytes")
-    bits = io.StringIO("".join(f"{byte:08b}" for byte in packed))
+    bits = io.StringIO("".join(f"{int(byte):08b}" for byte in packed))
 
     def take(count: int) -> int:
         if len(taken := bits.read(count)) < count:
