@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from PIL import Image
@@ -19,6 +19,7 @@ from model.imaging.detections import Detections
 from model.store.manifest import MANIFEST, ONNX_FILES, SELF_TEST_IMAGE, Expected, Manifest, Provenance
 
 if TYPE_CHECKING:
+    from model.inference.backend import Backend
     from model.inference.loading import Loaded
 
 GRAPH = ONNX_FILES["float32"]
@@ -89,7 +90,7 @@ def _load_sleeping(folder: Path, manifest: Manifest, *choices: Any) -> "Loaded":
         time.sleep(len(pixels) * manifest.metrics["seconds_per_image"])
         return loaded.backend(pixels, sizes)
 
-    return dataclasses.replace(loaded, backend=backend)
+    return dataclasses.replace(loaded, backend=cast("Backend", backend))  # nobody asks it for masks
 
 
 if __name__ == "__main__":

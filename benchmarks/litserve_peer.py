@@ -33,7 +33,7 @@ class Peer(litserve.LitAPI):
         return Image.open(io.BytesIO(bytes.fromhex(request["image"]))).convert("RGB")
 
     def predict(self, photo: Image.Image) -> Any:
-        return [column.tolist() for column in predict(self.model, photo)]
+        return [column.tolist() for column in predict(self.model, photo)[:3]]
 
 
 if __name__ == "__main__":

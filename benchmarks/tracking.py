@@ -16,7 +16,7 @@ from datetime import datetime
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from PIL import Image
@@ -26,6 +26,7 @@ from benchmarks.timing import interleaved
 from model import runtime
 from model.config import Shape
 from model.imaging.detections import Detections
+from model.inference.backend import Backend
 from model.inference.filtering import Filter
 from model.inference.loading import Loaded, load
 from model.store.locate import locate
@@ -178,13 +179,13 @@ def cost(loaded: Loaded, manifest: Manifest, video: str, frames: int, rounds: in
 
     def milliseconds(tracks: bool, replays: bool) -> float:
         recorded = iter(answers.copy())
-        used = replace(loaded, backend=lambda *_: next(recorded)) if replays else loaded
+        used = replace(loaded, backend=cast(Backend, lambda *_: next(recorded))) if replays else loaded
         clock = time.process_time if replays else time.perf_counter
         began = clock()
         done = sum(1 for _ in itertools.islice(_stream(used, manifest, video, tracks), frames))
         return 1000 * (clock() - began) / done
 
-    list(itertools.islice(_stream(replace(loaded, backend=record), manifest, video, True), frames))
+    list(itertools.islice(_stream(replace(loaded, backend=cast(Backend, record)), manifest, video, True), frames))
     kinds = [(False, False), (True, False), (False, True), (True, True)]
     plain, tracked, bare, followed = interleaved(rounds, *(partial(milliseconds, *kind) for kind in kinds))
     print(f"{loaded.name}, {loaded.precision}, {frames} frames. Milliseconds a frame, as the median and the range.")

@@ -10,7 +10,7 @@ _MODULES = {
     "train": [
         *_TENSORFLOW,
         *("google_crc32c", "imagehash", "jinja2", "lxml", "matplotlib"),
-        *("pycocotools", "rich", "tensorboard", "yaml", "zstandard"),
+        *("rich", "tensorboard", "yaml", "zstandard"),
     ],
     "video": ["av"],
     "track": ["av", "scipy"],

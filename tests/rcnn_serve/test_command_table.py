@@ -11,7 +11,7 @@ from tests.support.command import python, rcnn_serve
 from tests.support.pictures import PNG
 from tests.support.waiting import ROOT
 
-TRAIN_EXTRA = ["rich", "yaml", "lxml", "jinja2", "pycocotools", "matplotlib", "imagehash", "google_crc32c"]
+TRAIN_EXTRA = ["rich", "yaml", "lxml", "jinja2", "matplotlib", "imagehash", "google_crc32c"]
 
 
 @pytest.fixture
@@ -77,3 +77,9 @@ print(Predictor(sys.argv[1])("a.png").labels, state() == before, "tensorflow" in
 def test_the_version_is_the_projects(tmp_path):
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     assert rcnn_serve("--version", cwd=tmp_path).stdout == f"rcnn-serve {version}\n"
+
+
+def test_masks_and_blurring_need_no_extra(outliner, crowded):
+    words = "predict", "a.png", "--model", outliner, "--masks", "--blur", "--out", "out"
+    done = rcnn_serve(*words, cwd=crowded, without=[*TRAIN_EXTRA, "av", "scipy", "tensorflow"])
+    assert (done.returncode, '"area": 1200' in done.stdout) == (0, True), done.stderr
