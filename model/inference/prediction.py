@@ -352,7 +352,10 @@ class Prediction:
         Example:
             >>> predictor("street.jpg", labels="person", masks=True).blur().save("public.jpg")
         """
-        return blurring.blurred(self._picture().pixels, self.detections)
+        return blurring.blurred(self._picture().pixels, *self._to_hide())
+
+    def _to_hide(self) -> list[Detections]:
+        return [self.detections]
 
     def draw(self) -> Image.Image:
         """Draw the detections. A notebook shows this for a result that ends a cell.

@@ -92,7 +92,7 @@ class Follower:
             zones=self._counter.zones(),
             crossings=crossings,
             visits=visits,
-            untracked=result.detections.select(untracked),
+            _untracked=result.detections.select(untracked),
             staying=self._counter.staying(),
             _regions=self._regions,
             _trails={number: [point for _, point in self._trails[number]] for number in numbers.tolist()},

@@ -22,7 +22,7 @@ class TrackedPrediction(Prediction):
     crossings: Sequence[Crossing] = ()  # that this frame adds to the totals
     visits: Sequence[Visit] = ()  # that have ended with this frame
     staying: Sequence[Visit] = ()  # the visits that go on
-    untracked: Detections | None = field(default=None, repr=False)  # wanted, but not shown while a track is in doubt
+    _untracked: Detections | None = field(default=None, repr=False)  # wanted, but not shown while a track is in doubt
     # The regions and trails are in the first frame's pixels. In this one they are shifted, and then scaled.
     _regions: LinesAndZones = field(default=LinesAndZones(), repr=False)
     _trails: Mapping[int, Sequence[Point]] = field(default_factory=dict, repr=False)
@@ -52,6 +52,9 @@ class TrackedPrediction(Prediction):
         for text in () if self._has_grid else self._totals():
             top = drawing.tag(image, text, 0, top, _PANEL, below=True)
         return image
+
+    def _to_hide(self) -> list[Detections]:
+        return [self.detections, *filter(None, [self._untracked])]
 
     def _placed(self, *points: Point) -> list[Point]:
         (right, down), (wider, taller) = self._view

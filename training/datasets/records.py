@@ -224,12 +224,13 @@ class Dataset:
         root = self.root.resolve()
         return source.parent.name if root.is_relative_to(cache_folder().resolve()) else root.name
 
-    def fingerprint(self) -> str:
+    def fingerprint(self, with_outlines: bool = True) -> str:
         """Changes whenever anything that training reads does."""
         digest = hashlib.sha256(repr(self.classes).encode())
         for split in ("train", "val"):
             for sample in self.splits.get(split, []):
                 digest.update(f"{split}{sample.digest}".encode())
                 digest.update(sample.boxes.tobytes() + sample.classes.tobytes() + sample.kinds.tobytes())
-                digest.update(b"".join(outline.wkb if outline else b"-" for outline in sample.outlines))
+                if with_outlines:
+                    digest.update(b"".join(outline.wkb if outline else b"-" for outline in sample.outlines))
         return digest.hexdigest()

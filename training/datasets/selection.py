@@ -78,6 +78,6 @@ def trained_on(model: Provenance, dataset: Dataset) -> set[str] | None:
     pool = [sample for sample in dataset.splits.get("train", []) if sample.name in dataset.unvalidated]
     lots = zip(pool, map(holdout.lot, holdout.leaders(pool)), strict=True)
     then = holdout.moved_to_validation(dataset, {s.name for s, lot in lots if lot < holdout.VALIDATION_SHARE})
-    if then.fingerprint() == getattr(model, "data_fingerprint", None):
+    if then.fingerprint(with_outlines=False) == getattr(model, "data_fingerprint", None):
         return {sample.name for sample in then.splits["train"]}
     return None

@@ -110,3 +110,10 @@ def test_a_video_is_blurred_in_every_frame_also_where_a_track_is_too_young_to_sh
     assert all(has_stripes(frame, 66, 80) for frame in seen)
     assert [each["label"] for each in lines[1]["detections"]] == (["red"] if more else ["red", "green"])
     assert {"mask" in each for line in lines for each in line["detections"]} == {bool(more)}
+
+
+def test_an_object_that_the_model_loses_stays_blurred_for_half_a_second(masked, tmp_path):
+    clip(tmp_path / "a.mp4", [striped(green=(90, 10, 120, 40)), *[striped()] * 7])
+    masked("a.mp4", "--blur", "--out", "out")
+    with av.open("out/blurred/a.mp4") as video:
+        assert [has_stripes(frame.to_image(), 100, 20) for frame in video.decode(video=0)] == [False] * 6 + [True] * 2

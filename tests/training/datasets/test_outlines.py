@@ -254,9 +254,11 @@ def test_a_dropped_class_takes_its_outlines_along(root):
 
 def test_a_changed_outline_changes_the_fingerprint(root):
     coco(root, [flat(ELL)])
-    before = load(root).fingerprint()
+    before = load(root)
     coco(root, [flat([*ELL[:2], (55, 45), *ELL[3:]])])
-    assert load(root).fingerprint() != before
+    assert load(root).fingerprint() != before.fingerprint()
+    coco(root, [])
+    assert load(root).fingerprint() == before.fingerprint(with_outlines=False)  # which stored versions know it by
 
 
 def test_the_check_counts_exports_and_draws_them(root, tmp_path):
