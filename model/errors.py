@@ -21,7 +21,14 @@ _PASSING = {
 
 
 class UserError(Exception):
-    """Something the user can put right. The message names the cause and the remedy."""
+    """Something that you can put right, such as a damaged image or a wrong argument. The message says how.
+
+    Example:
+        >>> try:
+        ...     predictor("upload.jpg")
+        ... except UserError as error:
+        ...     print(error)
+    """
 
     exit_code = 1
 

@@ -57,7 +57,8 @@ class Predictor:
             store `$DETECTOR_STORE` or `./model-store`, or the default model while that has none.
         name: One of a store's named models.
         image_size: The long side to run at, from 64 to 2048. The default is the size that the model was trained at.
-        tile: Whether to search large images in tiles too. The default is as the model was trained.
+        tile: Whether to search large images in tiles too. The default is as the model was trained, with a row of
+            tiles along a long image such as a panorama.
         backend: `"onnx"` or `"tensorflow"`.
         precision: `"float32"`, `"float16"` or `"int8"`.
         device: `"cpu"` or `"gpu"`.
@@ -153,7 +154,7 @@ class Predictor:
             A `Prediction`, or for a list of images a list of them in the same order.
 
         Raises:
-            UserError: An image cannot be read or has several pages, or an argument is wrong.
+            UserError: An image cannot be read, has several pages or is an animation, or an argument is wrong.
 
         Example:
             >>> result = predictor("street.jpg", threshold={"person": 0.6})

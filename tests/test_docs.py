@@ -1,16 +1,21 @@
 import re
 import shlex
+from dataclasses import dataclass
 
+import numpy as np
 import pytest
 
 from app.settings import Settings
+from docs import reference
+from model.config import DetectorConfig
 from model.store.versions import open_model
+from rcnn_serve import __all__ as public_names
 from tests.support.command import rcnn_serve
 from tests.support.datasets import put
 from tests.support.pictures import PNG
 from tests.support.waiting import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def run_example(page):
@@ -60,6 +65,24 @@ def test_the_two_mistakes_print_what_their_comments_say(capsys):
     assert capsys.readouterr().out.split() == claimed != []
 
 
+def test_the_example_of_a_source_gives_the_map_that_it_declares():
+    @dataclass(frozen=True)
+    class Config(DetectorConfig):
+        edges: bool = False
+
+    source = run_example("model.md")["Edges"]
+    assert source.specs(Config()) == {}
+    spec = source.specs(Config(edges=True))["edges"]
+    maps = source(Config(edges=True))(np.zeros((1, 64, 96, 3), np.float32), np.int32([[64, 96]]), {})
+    assert maps["edges"].shape == (1, 64 // spec.stride, 96 // spec.stride, spec.channels)
+
+
+def test_the_apis_page_is_what_the_docstrings_say():
+    page = reference.page()
+    assert reference.PAGE.read_text() == page, "Run `python -m docs.reference`."
+    assert [name for name in public_names if f"\n## {name}\n" not in page] == []
+
+
 def test_every_setting_is_documented():
     text = (ROOT / "docs/service.md").read_text()
     assert [name for name in Settings.model_fields if f"`{name}`" not in text] == []
@@ -72,7 +95,7 @@ def test_links_lead_somewhere(page):
         assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 def test_the_files_that_the_docs_name_exist():
