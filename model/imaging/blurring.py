@@ -11,13 +11,16 @@ from model.imaging.detections import Detections
 # An object is averaged down to so many cells along its longer side. What is averaged away cannot be sharpened back.
 _CELLS, _SMALLEST_CELL = 5, 8
 _MARGIN, _LEAST_MARGIN = 0.04, 2  # of the longer side, and in pixels: outlines and boxes miss hair and edges
+_DOUBT = 0.1  # what has this chance of being the object is hidden too
 
 
 def blurred(original: Image.Image, *found: Detections) -> Image.Image:
     """A copy. Each object is hidden within its outline, or else its box."""
     image = original.copy()
     image.info = {}  # EXIF can hold a small copy of the picture
-    for box, outline in (pair for each in found for pair in zip(each.boxes.tolist(), each.outlines(), strict=True)):
+    for box, outline in (
+        pair for each in found for pair in zip(each.boxes.tolist(), each.outlines(_DOUBT), strict=True)
+    ):
         side = max(box[2] - box[0], box[3] - box[1])
         covered = (outline or shapely.box(*box)).buffer(max(_LEAST_MARGIN, _MARGIN * side), quad_segs=2)
         if not covered:

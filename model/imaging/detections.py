@@ -30,10 +30,10 @@ class Detections(NamedTuple):
         masks = None if self.masks is None else self.masks[which]
         return Detections(self.boxes[which], self.scores[which], self.classes[which], masks)
 
-    def outlines(self) -> list[Outline | None]:
-        """For each. It is None for one without a mask."""
+    def outlines(self, least: float = 0.5) -> list[Outline | None]:
+        """For each, around where its mask has that chance. It is None for one without a mask."""
         pairs = zip([None] * len(self.boxes) if self.masks is None else self.masks, self.boxes, strict=True)
-        return [None if grid is None else outlines.from_grid(grid, box) for grid, box in pairs]
+        return [None if grid is None else outlines.from_grid(grid, box, least) for grid, box in pairs]
 
     def labelled(self, names: Sequence[str]) -> list[LabelledBox]:
         """Rounded as every reply and file has them."""

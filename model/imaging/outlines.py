@@ -5,6 +5,7 @@ takes memory by the length of its edge, where a mask would by the size of its im
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -20,7 +21,6 @@ Outline = shapely.Polygon | shapely.MultiPolygon
 Rle = dict[str, Any]  # COCO's run lengths, as pycocotools holds them
 Window = tuple[int, int, int, int]  # a box of whole pixels
 
-_INSIDE = 127.5
 _SPECK = 0.02  # of a predicted mask's area. Parts and holes below it are noise
 _TOLERANCE = 0.1  # of a grid's cell, by which a predicted outline is simplified
 
@@ -36,21 +36,22 @@ class RotatedBox(NamedTuple):
 ROTATED_COLUMNS = tuple(f"rotated_{name}" for name in RotatedBox._fields)  # in tables
 
 
-def from_grid(grid: np.ndarray, box: Sequence[float]) -> Outline:
-    """From the mask head's uint8 [M, M], which covers the box. If nothing in it is inside, the box stands for it."""
+def from_grid(grid: np.ndarray, box: Sequence[float], least: float = 0.5) -> Outline:
+    """From the mask head's uint8 [M, M], which covers the box. If no chance reaches `least`, it is the box."""
     xmin, ymin, xmax, ymax = map(float, box)
     side = len(grid)
     places, padded = _with_edges(side)
-    parts = _above(grid[padded][:, padded], places, places, _INSIDE) or [shapely.box(0, 0, side, side)]
-    if len(parts) > 1 or parts[0].interiors:
-        least = _SPECK * max(part.area for part in parts)
+    parts = _above(grid[padded][:, padded], places, places, 255 * least) or [shapely.box(0, 0, side, side)]
+    if len(parts) > 1 or shapely.get_num_interior_rings(parts[0]):
+        speck = _SPECK * max(part.area for part in parts)
         parts = [
-            shapely.Polygon(part.exterior, [hole for hole in part.interiors if shapely.Polygon(hole).area >= least])
+            shapely.Polygon(part.exterior, [hole for hole in part.interiors if shapely.Polygon(hole).area >= speck])
             for part in parts
-            if part.area >= least
+            if part.area >= speck
         ]
     zoom = (xmax - xmin) / side, (ymax - ymin) / side
-    simple = _outline(shapely.multipolygons(parts).simplify(_TOLERANCE))
+    exact = _outline(parts[0] if len(parts) == 1 else shapely.MultiPolygon(parts))
+    simple = _outline(exact.simplify(_TOLERANCE, preserve_topology=False) or exact)  # a sliver can vanish
     return moved(simple, lambda points: (points * zoom + (xmin, ymin)).round(2))
 
 
@@ -72,8 +73,8 @@ def from_mask(mask: np.ndarray, left: float = 0, top: float = 0) -> Outline:
 
 def _above(values: np.ndarray, xs: np.ndarray, ys: np.ndarray, level: float) -> list[shapely.Polygon]:
     found: Any = contourpy.contour_generator(xs, ys, values, fill_type="OuterOffset").filled(level, np.inf)
-    loops = (np.split(points, starts[1:-1]) for points, starts in zip(*found, strict=True))
-    return [shapely.Polygon(shell, holes or None) for shell, *holes in loops]
+    parts = ([points[a:b] for a, b in itertools.pairwise(starts)] for points, starts in zip(*found, strict=True))
+    return [shapely.Polygon(shell, holes or None) for shell, *holes in parts]
 
 
 def _outline(geometry: shapely.Geometry) -> Outline:

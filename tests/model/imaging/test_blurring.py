@@ -21,10 +21,11 @@ def test_a_pattern_of_the_size_of_eyes_and_a_mouth_is_gone():
     assert np.asarray(blurred(Image.fromarray(squares).convert("RGB"), found([(0, 0, 200, 200)], [1]))).std() < 10
 
 
-def test_a_mask_is_blurred_with_its_holes_and_a_margin_but_not_the_rest_of_its_box():
+def test_a_mask_is_blurred_with_its_holes_its_doubtful_parts_and_a_margin_but_not_the_rest_of_its_box():
     grid, masks = np.zeros((20, 20), np.uint8), np.full(1, None)
     grid[:, :10], grid[6:14, 2:8], masks[0] = 255, 0, grid
+    grid[:5, :10] = 60
     image = blurred(Image.fromarray(NOISE), found([(100, 50, 200, 150)], [1])._replace(masks=masks))
     changed = (np.asarray(image) != NOISE).any(-1)
     assert changed[48:152, 98:152].all()
-    assert not changed[:, 156:].any()
+    assert not changed[:, 158:].any()

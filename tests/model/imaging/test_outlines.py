@@ -57,6 +57,15 @@ def test_an_object_without_a_pixel_is_outlined_by_its_box():
     assert outlines.from_grid(np.zeros((4, 4), np.uint8), (1, 2, 5, 9)).equals(shapely.box(1, 2, 5, 9))
 
 
+@pytest.mark.parametrize("most", [128, 140, 255])
+def test_any_grid_gives_an_outline_within_its_box(most):
+    for grid in np.random.default_rng(0).integers(0, most + 1, (20, 12, 12), np.uint8):
+        outline = outlines.from_grid(grid, (10, 20, 310, 220))
+        assert shapely.box(10, 20, 310, 220).covers(outline.envelope)
+        assert outlines.polygons(outline)
+        assert outlines.rotated_box(outline).width > 0
+
+
 def test_a_box_without_area_has_no_polygon_and_no_pixel():
     outline = outlines.from_grid(np.full((4, 4), 255, np.uint8), (3, 2, 3, 8))
     assert (outlines.polygons(outline), outlines.area(outlines.to_rle([], (9, 9)))) == ([], 0)
