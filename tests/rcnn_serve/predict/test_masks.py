@@ -30,8 +30,8 @@ def holed():
 
 def striped(**patches):
     """With fine lines all over, too faint to be taken for objects."""
-    shade = np.where(np.arange(128) // 2 % 2, 0.75, 1)[:, None]
-    return Image.fromarray(np.uint8(np.asarray(triangle(**patches)) * shade))
+    pixels, is_line = np.asarray(triangle(**patches)), np.arange(128)[:, None] // 2 % 2 == 1
+    return Image.fromarray(np.uint8(np.where(pixels == 128, np.where(is_line, 118, 138), pixels * (1 - is_line / 4))))
 
 
 def has_stripes(image, x, y):
