@@ -24,21 +24,22 @@ class DataKeywords(TypedDict, total=False):
     drop: str | Sequence[str] | None
 
 
-def add_data_arguments(parser: argparse.ArgumentParser, required: bool = True) -> None:
-    fallback = "" if required else " (default: ./data, or else generated shapes)"
+def add_data_arguments(parser: argparse.ArgumentParser, required: bool = True, purpose: str = "") -> None:
+    fallback = "" if required or purpose else " (default: ./data, or else generated shapes)"
     parser.add_argument(
         "--data",
         type=Path,
         action="append",
         required=required,
         metavar="PATH",
-        help=f"images and their labels: a folder, a zip, a data.yaml or one label file. Repeat it to read "
-        f"several as one{fallback}",
+        help=f"{purpose or 'images and their labels'}: a folder, a zip, a data.yaml or one label file. Repeat it to "
+        f"read several as one{fallback}",
     )
     add_reading_arguments(parser)
 
 
-def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
+def add_format_arguments(parser: argparse.ArgumentParser) -> None:
+    """Those that say which files hold the labels, and what their text means."""
     add = parser.add_argument
     add(
         "--format",
@@ -46,11 +47,16 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         help="needed only if a folder holds two formats; give one, or one for each --data",
     )
-    add("--unlabelled", choices=["skip", "background"], default="skip", help="images with no labels (default: skip)")
     add("--exclude", action="append", metavar="PATH", help="a folder or file in the dataset not to read; * is allowed")
     add("--encoding", metavar="NAME", help="of label files that are not UTF-8 or UTF-16, such as gbk")
     add("--box-format", choices=["xyxy", "xywh", "cxcywh"], help="where a CSV or JSONL file does not say")
     add("--yolo-rows", choices=["box", "polygon"], help="what YOLO rows with more than five values start with")
+
+
+def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
+    add_format_arguments(parser)
+    add = parser.add_argument
+    add("--unlabelled", choices=["skip", "background"], default="skip", help="images with no labels (default: skip)")
     add("--accept-unreviewed", action="store_true", help="use a model's boxes, from predict or --capture-dir")
     add("--rename", type=_pair, action="append", metavar="OLD=NEW", help="give a class another name, or merge two")
     add("--drop", action="append", metavar="CLASS", help="read the data without this class's boxes")

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from model import labels
 from model.errors import UserError
-from training.datasets import classes, formats, renaming, rivals, splits
+from training.datasets import classes, corrections, formats, renaming, rivals, splits
 from training.datasets.arguments import DataKeywords
 from training.datasets.assembly import Inspected, assemble
 from training.datasets.folder import Folder, suffix
@@ -32,7 +32,7 @@ _REASONS = 10
 
 def load(data: Data, **keywords: Unpack[DataKeywords]) -> Dataset:
     """With the splits that it states. `data` is a folder, a zip, a YAML file or one label file, or several as one."""
-    choices = _checked(keywords)
+    choices = checked_choices(keywords)
     try:
         paths = [Path(path) for path in ([data] if isinstance(data, str | os.PathLike) else data)]
     except TypeError:
@@ -60,7 +60,7 @@ def load_reviewed(data: Data, **keywords: Unpack[DataKeywords]) -> Dataset:
     return dataset
 
 
-def _checked(keywords: DataKeywords) -> Choices:
+def checked_choices(keywords: DataKeywords) -> Choices:
     try:
         choices = Choices.model_validate({name: value for name, value in keywords.items() if value is not None})
         b"\xff ".decode(choices.encoding or "utf-8", "replace")
@@ -75,8 +75,45 @@ def _checked(keywords: DataKeywords) -> Choices:
     return choices
 
 
+def uncorrected(folder: Folder) -> Dataset | None:
+    """What a folder holds beside the labels that were confirmed in `rcnn-serve label`, if anything."""
+    rest = folder.without(corrections.confirmed_files(folder))
+    with contextlib.suppress(NoLabelsError):
+        return _read_as_stated(folder.root, rest, next(iter(folder.choices.format), None), {})
+    return None
+
+
 def _read(root: Path, label_format: str | None, choices: Choices, inspected: Inspected) -> Dataset:
     everything = open_folder(root, choices)
+    if confirmed := corrections.confirmed_files(everything):
+        dataset = _read_with_corrections(root, everything, confirmed, label_format, inspected)
+    else:
+        dataset = _read_as_stated(root, everything, label_format, inspected)
+    if "val" not in dataset.splits:
+        dataset.unvalidated = frozenset(sample.name for sample in dataset.splits.get("train", []))
+        dataset.unsplit = frozenset() if "test" in dataset.splits else dataset.unvalidated
+    return dataclasses.replace(dataset, sources=[root], problems=list(dict.fromkeys(dataset.problems)))
+
+
+def _read_with_corrections(
+    root: Path, everything: Folder, confirmed: set[str], label_format: str | None, inspected: Inspected
+) -> Dataset:
+    try:
+        stated = _read_as_stated(root, everything.without(confirmed), label_format, inspected)
+    except NoLabelsError:
+        if everything.chosen:
+            raise
+        # No other file has a box. Empty ones are background, unless a model left them empty.
+        others = {
+            file for file in everything.files(".json") if corrections.is_marked(everything.root, file)
+        } - confirmed
+        dataset = _read_as_stated(root, everything.without(others), "labelme", inspected)
+        dataset.problems = [problem for problem in dataset.problems if problem.kind != "unreviewed"]
+        return dataset
+    return corrections.apply(stated, everything, confirmed, inspected)
+
+
+def _read_as_stated(root: Path, everything: Folder, label_format: str | None, inspected: Inspected) -> Dataset:
     ours = ModelLabels(everything)
     for left_out in (ours.no_data | ours.last_resort, ours.no_data):
         folder = everything.without(left_out)
@@ -96,10 +133,7 @@ def _read(root: Path, label_format: str | None, choices: Choices, inspected: Ins
         *ours.left_out(left_out),
         *ours.marks(dataset),
     ]
-    if "val" not in dataset.splits:
-        dataset.unvalidated = frozenset(sample.name for sample in dataset.splits.get("train", []))
-        dataset.unsplit = frozenset() if "test" in dataset.splits else dataset.unvalidated
-    return dataclasses.replace(dataset, sources=[root], problems=list(dict.fromkeys(dataset.problems)))
+    return dataset
 
 
 def _check_encoding(folder: Folder, datasets: list[Dataset]) -> None:

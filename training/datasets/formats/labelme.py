@@ -45,14 +45,14 @@ def read(folder: Folder, findings: Findings) -> Iterator[Entry]:
             entry = Entry(written or stem(file), file, size=size)
             for shape in json_files.objects(content["shapes"], "shapes"):
                 if shape.get("label") != "_background_":
-                    entry.add(None, _label, shape)
+                    entry.add(None, label_of, shape)
             entries += on_image(folder, entry, candidates, findings)
     if findings.root:
         extracted.link_to(folder.images)
     yield from entries
 
 
-def _label(shape: Object) -> Label:
+def label_of(shape: Object) -> Label:
     kind = str(shape.get("shape_type") or "polygon").lower()
     drawn, group = _drawn(kind, points(shape.get("points")), shape.get("mask")), shape.get("group_id")
     flags = kind_of(json_files.member(shape, "flags") | shape)  # X-AnyLabeling has `difficult` beside the flags
