@@ -50,7 +50,7 @@ docs: $(VENV)/.installed-dev
 	$(VENV)/bin/mkdocs build
 
 check-firefox: $(VENV)/.installed-dev
-	$(VENV)/bin/python -m pytest tests/app/test_page.py --browser firefox $(ARGS)
+	$(VENV)/bin/python -m pytest tests/app/test_page.py tests/rcnn_serve/label/test_page.py --browser firefox $(ARGS)
 
 check-deploy: $(VENV)/.installed-dev .tools/bin/kube-apiserver
 	PATH="$(CURDIR)/.tools/bin:$$PATH" $(VENV)/bin/python -m pytest checks/deploy tests/test_deployment_files.py $(ARGS)

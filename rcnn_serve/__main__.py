@@ -10,6 +10,9 @@ _HOME = Path(__file__).resolve().parents[1]
 _COMMANDS = {
     "predict": ("rcnn_serve.predict", "detect objects in images, folders and videos"),
     "serve": ("app", "serve the model store over HTTP"),
+    "label": ("rcnn_serve.label", "label photos on a page, while a model learns to suggest the boxes"),
+    "pick": ("rcnn_serve.pick", "choose the photos most worth labelling"),
+    "audit": ("training.audit", "list the labels most likely to be wrong"),
     "train": ("training.run", "train on labelled images, and publish the model"),
     "check": ("training.check", "check a dataset"),
     "evaluate": ("training.evaluate", "score a model on a dataset"),

@@ -2,7 +2,7 @@
 
 import argparse
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
@@ -130,10 +130,15 @@ def run_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description="Train a Faster R-CNN and publish it.")
     add_data_arguments(parser, required=False)
     for group in _GROUPS:
-        add = parser.add_argument_group(group.__doc__).add_argument
-        for name, field in group.model_fields.items():
-            add(flag_of(name), help=field.description, **_shape(field.annotation, field.title))
+        add_flags(parser, group, group.model_fields)
     return parser
+
+
+def add_flags(parser: argparse.ArgumentParser, group: type[_Group], names: Iterable[str]) -> None:
+    add = parser.add_argument_group(group.__doc__).add_argument
+    for name in names:
+        field = group.model_fields[name]
+        add(flag_of(name), help=field.description, **_shape(field.annotation, field.title))
 
 
 def _shape(kind: Any, metavar: str | None) -> dict[str, Any]:

@@ -33,7 +33,7 @@ class Backbone(Block):
 
     def call(self, images: tf.Tensor, image_sizes: tf.Tensor) -> Maps:
         """images uint8 [B, H, W, 3] and image_sizes int32 [B, 2] -> a map for each of `specs`."""
-        pixels, maps = _normalised(images, image_sizes), Maps()
+        pixels, maps = normalised(images, image_sizes), Maps()
         for source in self.sources:
             maps = maps | source(pixels, image_sizes, maps)
         return {name: maps[name] for name in self.specs}
@@ -60,7 +60,7 @@ class Backbone(Block):
         return digests
 
 
-def _normalised(images: tf.Tensor, image_sizes: tf.Tensor) -> tf.Tensor:
+def normalised(images: tf.Tensor, image_sizes: tf.Tensor) -> tf.Tensor:
     """What lies outside an image's size becomes zero."""
     batch, height, width, _ = dims(images)
     # Whole rows at a time: broadcasting over three channels is slow on a CPU.

@@ -25,12 +25,12 @@ def crowded(tmp_path):
 
 def test_help_lists_the_commands_and_a_wrong_one_is_refused(tmp_path):
     listed = re.findall(r"^    (\w+) ", rcnn_serve(cwd=tmp_path).stdout, re.MULTILINE)
-    assert sorted(listed) == ["check", "convert", "evaluate", "export", "predict", "serve", "store", "train"]
+    assert " ".join(sorted(listed)) == "audit check convert evaluate export label pick predict serve store train"
     wrong = rcnn_serve("predcit", cwd=tmp_path)
     assert (wrong.returncode, "invalid choice: 'predcit'" in wrong.stderr) == (2, True)
 
 
-@pytest.mark.parametrize("command", ["predict", "convert", "serve", "store", "export"])
+@pytest.mark.parametrize("command", ["predict", "convert", "serve", "store", "export", "label", "pick", "audit"])
 def test_usage_needs_no_extra_and_shows_the_name_that_was_typed(command, crowded):
     assert rcnn_serve(command, "--help", cwd=crowded, without=TRAIN_EXTRA).stdout.startswith(
         f"usage: rcnn-serve {command} "

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+from model.imaging.detections import Detections
+from training.curation.edits import Boxes, Edits, best_threshold, edits, one_for_each_object
+
+
+def boxes(*rows):
+    """Of (class, xmin, xmax), all 10 high."""
+    return Boxes(np.array([[a, 0, b, 10] for _, a, b in rows], float).reshape(-1, 4), np.array([r[0] for r in rows]))
+
+
+def detections(*rows):
+    """Of (class, xmin, xmax, score)."""
+    found = boxes(*(row[:3] for row in rows))
+    return Detections(found.boxes, np.array([row[3] for row in rows]), found.classes)
+
+
+@pytest.mark.parametrize(
+    ("suggested", "expected", "actions"),
+    [
+        ([], Edits(0, 1, 0, 0, 0), 1),
+        ([(0, 0, 6)], Edits(1, 0, 0, 0, 0), 0),
+        ([(0, 0, 5.9)], Edits(0, 0, 1, 0, 0), 1),
+        ([(1, 0, 10)], Edits(0, 0, 0, 1, 0), 1),
+        ([(1, 0, 5)], Edits(0, 0, 1, 1, 0), 2),
+        ([(0, 9, 20)], Edits(0, 1, 0, 0, 1), 2),
+        ([(1, 0, 10), (0, 0, 7)], Edits(1, 0, 0, 0, 1), 1),
+    ],
+)
+def test_each_correction_is_one_action(suggested, expected, actions):
+    found = edits(boxes(*suggested), boxes((0, 0, 10)))
+    assert (found, found.actions) == (expected, actions)
+
+
+def test_the_threshold_moves_to_where_suggestions_were_right():
+    found = detections((0, 0, 10, 0.7), (0, 20, 30, 0.44), (0, 40, 50, 0.16))
+    assert best_threshold([]) == pytest.approx(0.3)
+    assert 0.44 < best_threshold([(found, boxes((0, 0, 10)))] * 5) < 0.5
+    assert best_threshold([(found, boxes((0, 0, 10), (0, 20, 30), (0, 40, 50)))] * 5) <= 0.16
+
+
+def test_a_box_that_was_dropped_drops_no_other():
+    found = detections((0, 0, 10, 0.9), (1, 3, 13, 0.8), (0, 6, 16, 0.7))
+    assert one_for_each_object(found).scores.tolist() == [0.9, 0.7]

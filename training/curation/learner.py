@@ -1,0 +1,61 @@
+"""The trainer's step, kept compiled, so that it can learn from one set of photos after another."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import tensorflow as tf
+
+from model.config import InputSpec
+from model.imaging import merging
+from model.imaging.detections import Detections, unbatch
+from model.network.detector import Detector
+from training.datasets.records import Sample
+from training.engine.plan import Plan
+from training.engine.step import Execution, LossFunction, TrainingStep
+from training.engine.weights import Weights
+from training.inputs.batches import BatchOrder
+from training.inputs.examples import all_views
+from training.inputs.features import CachedFeatures
+from training.inputs.pipeline import assemble
+
+ON_GPU = bool(tf.config.list_physical_devices("GPU"))
+
+
+class Learner:
+    """`detector` is what `detect` runs. It has the step's weights as they were at the last `settle`."""
+
+    def __init__(self, plan: Plan, detector: Detector, weights: Weights, losses: LossFunction) -> None:
+        execution = Execution(tf.distribute.get_strategy(), cached=True, on_gpu=ON_GPU)
+        self._step = TrainingStep(plan.config, len(plan.classes), weights, losses, plan.recipe, plan.seed, execution)
+        self._detector, self._detect = detector, tf.function(detector.detect, autograph=False, reduce_retracing=True)
+        self.steps = 0  # since the last restart
+
+    def restart(self, tensors: Mapping[str, np.ndarray]) -> None:
+        """From these weights, with a fresh optimizer."""
+        optimizer, unfolded = self._step.optimizer, self._step.standardization.unfold(tensors)
+        for slot, variables in optimizer.slots.items():
+            for name, variable in zip(optimizer.names, variables, strict=True):
+                variable.assign(unfolded[name] if slot in ("weights", "average") else tf.zeros_like(variable))
+        self.steps = 0
+
+    def step(self, order: BatchOrder, position: int, features: CachedFeatures, rate: float, most_boxes: int) -> None:
+        """On that batch of `order`. A change of `most_boxes`, the labels' padding, compiles the step again."""
+        canvases = order.canvases(position)
+        batch = assemble(canvases, range(order.batch_size), features.load, most_boxes, order.unlabelled)
+        self._step(tf.nest.map_structure(tf.constant, batch), self.steps, rate)
+        self.steps += 1
+
+    def averaged(self) -> dict[str, np.ndarray]:
+        return self._step.averaged()
+
+    def settle(self, fitted: Mapping[str, np.ndarray]) -> None:
+        """`fitted` are the weights that no step changes, such as the probe's."""
+        self._detector.load({**self.averaged(), **fitted}, partial=True)
+
+    def detect(self, sample: Sample, spec: InputSpec, features: CachedFeatures) -> Detections:
+        examples, found = all_views(sample, spec), []
+        for example in examples:
+            maps = {name: tf.constant(level[None]) for name, level in features.of_view(example).items()}
+            outputs = self._detect(maps, tf.constant([example.view.size]))
+            found += unbatch({name: value.numpy() for name, value in outputs.items()})
+        return merging.merge(spec, [example.view for example in examples], found)
