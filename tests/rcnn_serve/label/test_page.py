@@ -80,7 +80,7 @@ def test_drawing_editing_undoing_and_taking_suggestions(open_page, folder):
         user.page.keyboard.type("dog\n")
         user.sees(classes="dog")
         user.drag(50, 70, 30, 40)  # inside the first
-        user.drag(100, 10, 250, 50)  # past the edge
+        user.drag(100, 10, 202, 50)  # past the edge
         user.click(40, 50)
         user.press("1")
         user.drag(40, 50, 80, 60)  # moves it

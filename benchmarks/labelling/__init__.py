@@ -1,0 +1,1 @@
+"""What `label`, `pick` and `audit` save, on datasets with published labels."""
