@@ -74,7 +74,7 @@ def _signature(name: str, function: griffe.Function) -> str:
         if each.kind is griffe.ParameterKind.var_keyword:
             words.append(f"**{each.name}")
         elif each.name != "self":
-            words.append(each.name if each.default is None else f"{each.name}={each.default}")
+            words.append(each.name if each.default is None else f"{each.name}={each.default}".replace("'", '"'))
     line = textwrap.fill(f"{name}({', '.join(words)})", 90, subsequent_indent="    ")
     return f"```python\n{line}\n```"
 
