@@ -1,6 +1,7 @@
 """`python -m benchmarks.domains DATA WORK`: what a default run learns on each dataset, whole and from twenty photos.
 
-DATA holds `bccd`, and `domains` with COCO datasets and a `twenty.json` that lists twenty training photos of each.
+DATA holds `bccd`, `outlines/nuclei`, and `domains` with COCO datasets.
+In `domains`, `twenty.json` lists twenty training photos of each.
 """
 
 import argparse
@@ -14,8 +15,18 @@ import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import numpy as np
+from PIL import Image
+
 from benchmarks.commits import inside, unpack
 from model.files import write_atomically
+
+_TIMING = """
+import statistics, sys, timeit
+from rcnn_serve import Predictor
+predictor = Predictor(sys.argv[1])
+print(1000 * statistics.median(timeit.repeat(lambda: predictor(sys.argv[2]), number=1, repeat=11)))
+"""
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,7 @@ class Timing:
 def cases(data: Path) -> list[Case]:
     twenty = json.loads((data / "domains/twenty.json").read_text())
     whole = [Case("bccd", data / "bccd"), *(Case(name, data / "domains" / name) for name in twenty)]
+    whole.append(Case("nuclei", data / "outlines/nuclei"))
     return whole + [Case(f"{name}-20", data / "domains" / name, photos) for name, photos in twenty.items()]
 
 
@@ -69,16 +81,50 @@ def train(case: Case, folder: Path, flags: list[str]) -> Timing:
     return Timing(**json.loads(record.read_text()))
 
 
-def score(case: Case, folder: Path, split: str) -> tuple[float, float]:
+def score(data: Path, folder: Path, split: str | None = None) -> tuple[float, float]:
     """mAP@0.5 and mAP@[.5:.95], at the precision that is served."""
-    record = folder / f"{split}.json"
+    record = folder / f"{data.name}-{split}.json"
     if not record.exists():
-        flags = [f"--model={folder / 'store'}", f"--data={case.data}", f"--split={split}", "--json"]
+        flags = [f"--model={folder / 'store'}", f"--data={data}", "--json", *[f"--split={split}"] * bool(split)]
         with (folder / "log.txt").open("a") as log:
             reply = subprocess.check_output([sys.executable, "-m", "training.evaluate", *flags], stderr=log)
         write_atomically(record, reply)
     scores = json.loads(record.read_text())
     return scores["map50"], scores["map"]
+
+
+def predictions(model: Path | str, photos: list[Path], label: str) -> list[np.ndarray]:
+    """Each photo's boxes of that class, at the threshold that is served."""
+    command = [sys.executable, "-m", "rcnn_serve", "predict", *photos, f"--model={model}", "--labels", label]
+    lines = subprocess.check_output(command, stderr=subprocess.DEVNULL).splitlines()
+    return [np.reshape([[*each["box"].values()] for each in json.loads(line)["detections"]], (-1, 4)) for line in lines]
+
+
+def milliseconds(case: Case, folder: Path) -> float:
+    """The median time of a call for one of the photos."""
+    photo = next(path for path in sorted(case.data.rglob("*")) if path.suffix in (".jpg", ".png", ".webp"))
+    return float(subprocess.check_output([sys.executable, "-c", _TIMING, folder / "store", photo]))
+
+
+def shrunk(data: Path, split: str, folder: Path) -> Path:
+    """A COCO split whose photos are a third of their size, in the middle of a grey picture of the whole size."""
+    labels = json.loads((data / f"annotations/instances_{split}.json").read_text())
+    folder.mkdir(parents=True, exist_ok=True)
+    sizes = {image["id"]: [image["width"], image["height"]] for image in labels["images"]}
+    for image in labels["images"]:
+        photo = Image.open(data / split / image["file_name"])
+        padded = Image.new("RGB", photo.size, "grey")
+        padded.paste(photo.reduce(3), (photo.width // 3, photo.height // 3))
+        padded.save(folder / image["file_name"], quality=95)
+    for box in labels["annotations"]:
+        corner = np.array(sizes[box["image_id"]]) // 3
+        box |= {
+            "bbox": (np.divide(box["bbox"], 3) + np.append(corner, [0, 0])).tolist(),
+            "area": None,
+            "segmentation": [],
+        }
+    (folder / "labels.json").write_text(json.dumps(labels))
+    return folder
 
 
 def _processor_seconds() -> float:
@@ -94,6 +140,7 @@ def main() -> None:
     parser.add_argument("--split", default="test", help="choose among variants on val (default: test)")
     parser.add_argument("--only", nargs="+", metavar="NAME", help="such as bccd or cards-20")
     parser.add_argument("--flag", action="append", default=[], help="for each run, as in --flag=--seed=1")
+    parser.add_argument("--latency", action="store_true", help="also time each model, at the size that it serves")
     arguments = parser.parse_args()
     commit = subprocess.check_output(["git", "rev-parse", "--short", arguments.commit], cwd=Path(__file__).parent)
     work = arguments.work.resolve() / "".join([commit.decode().strip(), *arguments.flag]).replace("/", "_")
@@ -104,9 +151,18 @@ def main() -> None:
     with inside(unpack(commit.decode().strip(), work / "code")):
         for case in chosen:
             timing = train(case, work / case.name, arguments.flag)
-            row = timing.seconds / 60, timing.processor_seconds / 60, *score(case, work / case.name, arguments.split)
+            row = (
+                timing.seconds / 60,
+                timing.processor_seconds / 60,
+                *score(case.data, work / case.name, arguments.split),
+            )
             rows["twenty photos" if case.photos else "whole"].append(row)
             print("| {} | {:.1f} | {:.1f} | {:.3f} | {:.3f} |".format(case.name, *row), flush=True)
+        for case in (case for case in chosen if case.name in ("cards", "boards")):
+            small = shrunk(case.data, arguments.split, work / case.name / "shrunk")
+            print(f"| {case.name}, shrunk to a third | | | {score(small, work / case.name)[0]:.3f} | |", flush=True)
+        for case in chosen if arguments.latency else ():
+            print(f"| {case.name}: {milliseconds(case, work / case.name):.0f} ms an image | | | | |", flush=True)
     for name, group in rows.items():
         if group:
             minutes, processor, *scores = zip(*group, strict=True)

@@ -132,6 +132,15 @@ class Dinov2Config:
 
 
 @dataclass(frozen=True)
+class Backing:
+    """The default model's heads find one of its classes too, beside newer heads that have learnt it from few photos."""
+
+    theirs: int  # its number in the default model, from 0
+    ours: int
+    taught: tuple[float, float] = (0, 0)  # sides in network pixels, between which the newer heads alone answer
+
+
+@dataclass(frozen=True)
 class KeptHeads:
     """An earlier model's neck, RPN and box head, which read the same trunk."""
 
@@ -141,6 +150,8 @@ class KeptHeads:
     exclusive: bool = False  # as in its `HeadConfig`
     verifier: bool = False
     probe: bool = False
+    is_default: bool = False  # they are the default model's
+    backs: tuple[Backing, ...] = ()
 
 
 def kept_prefix(number: int) -> str:
@@ -157,12 +168,14 @@ class DetectorConfig:
     # context map. "fpn" is a feature pyramid, and "none" uses one trunk map as it is.
     neck: Literal["fused", "context", "fpn", "none"] = "fused"
     stride: int = 16  # of the finest trunk map in use
+    coarsest: int = 32  # the stride of the last one
     neck_channels: int = 128
     frozen_norms: bool = False  # batch norm after the pyramid's and the box head's convolutions
     input: InputSpec = InputSpec()
     rpn: RpnConfig = RpnConfig()
     head: HeadConfig = HeadConfig()
     kept: tuple[KeptHeads, ...] = ()
+    rivals: tuple[tuple[int, tuple[int, ...]], ...] = ()  # an added class, and the older ones whose objects it leaves
     masks: bool = False  # it has a mask head
 
     def own_classes(self, classes: int) -> tuple[int, ...]:

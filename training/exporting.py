@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from model import bundled, labels
 from model.bundled import mask_head
-from model.export.version import start_draft
+from model.export.version import resized, start_draft
 from model.imaging import views
 from model.store.manifest import Description, Provenance, short_digest
 from training.console import say
@@ -16,17 +16,18 @@ from training.engine.checkpoint import Progress
 from training.engine.context import Context
 from training.engine.plan import Plan
 from training.engine.weights import Weights
-from training.evaluation import int8_trial, stored_version
+from training.evaluation import input_sizes, int8_trial
+from training.evaluation.input_sizes import InputSize
 from training.evaluation.profile import profile
-from training.evaluation.scores import Scores, score
+from training.evaluation.scores import Scores
 from training.methods import Method
 from training.reporting import verdict
 
 
 def export(
     context: Context, method: Method, plan: Plan, weights: Weights, progress: Progress, is_demo: bool
-) -> Scores | None:
-    """Returns the scores on the validation split, if there is one."""
+) -> tuple[Scores | None, list[InputSize]]:
+    """Returns the scores on the validation split, if there is one, and the sizes that were tried."""
     dataset, samples, spec, folder = context.dataset, context.validation, plan.config.input, context.folder.export
     say("Exporting the SavedModel and its ONNX graphs.")
     shutil.rmtree(folder, ignore_errors=True)
@@ -38,19 +39,22 @@ def export(
     if not samples:
         draft.seal(_describe(method, plan, None, provenance), record)
         say("\n".join(["", *verdict.NO_SCORES]))
-        return None
+        return None, []
 
-    results = stored_version.predict(draft.backend(), spec, plan.classes, dataset, samples, "Scoring")
-    scores = score(samples, results, dataset.classes)
+    is_free = context.has_evidence and not (context.deadline or plan.recipe.only_classes or method.choices.image_size)
+    specs = input_sizes.around(spec) if is_free and plan.recipe.zooms and not spec.tiling else [spec]
+    served, scores, sizes = input_sizes.choose(draft.backend(), specs, plan.classes, dataset, samples)
+    if served != spec:
+        plan, draft = replace(plan, config=replace(config, input=served)), resized(draft, served, example)
     description = _describe(method, plan, scores if context.has_evidence else None, provenance)
     scores = scores.served_by(description)
     description.metrics = scores.to_json() | {"split": "val"}
-    description.profile = profile(results, description)
+    description.profile = profile(scores.results, description)
     draft.seal(description, record)
     say(f"\nThe weights of step {progress.best_step}, on {len(samples)} validation images:")
     scores.show()
     say(verdict.on_thresholds(scores))
-    return scores
+    return scores, sizes
 
 
 def _describe(method: Method, plan: Plan, scores: Scores | None, provenance: Provenance) -> Description:

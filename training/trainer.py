@@ -2,7 +2,6 @@
 
 import contextlib
 import html
-import json
 import shutil
 import time
 from dataclasses import dataclass, field, replace
@@ -28,6 +27,7 @@ from training.evaluation.split import split_for_run
 from training.evaluation.validation import Validator
 from training.exporting import export
 from training.methods import Method, method_for
+from training.methods.survey import Survey
 from training.options import Options
 from training.reporting import dataset_summary
 from training.reporting.report import Course, Report
@@ -62,11 +62,15 @@ def run(dataset: Dataset, store: StoredModel, options: Options, started: float, 
     name = f"{dataset.name}-{method.preset}{'' if store.name == DEFAULT_NAME else f'-{store.name}'}"
     folder = RunFolder(output.run_dir or Path("runs") / name)
     with cluster.explaining_faults(), folder.locked() if cluster.is_chief else contextlib.nullcontext():
-        live, stored = _known_to_the_chief(cluster, store, folder)
+        live, stored = (
+            cluster.ask_chief(Description | None, lambda: live_model(store)),
+            cluster.ask_chief(dict, folder.settings),
+        )
         if begun := begun_earlier(stored, options.model, dataset, method.preset, method.start):
             method = method_for(options.model, begun.config)
         dataset = split_for_run(dataset, live, method.parent.model if method.parent else None)
-        plan = method.plan(dataset, cluster.strategy.num_replicas_in_sync, begun)
+        survey = None if begun else cluster.ask_chief(Survey, lambda: method.survey(dataset))
+        plan = method.plan(dataset, cluster.strategy.num_replicas_in_sync, begun, survey)
         context = Context(dataset, options, cluster, folder, started)
         _announce(context, plan)
 
@@ -81,10 +85,10 @@ def run(dataset: Dataset, store: StoredModel, options: Options, started: float, 
         if not cluster.is_chief:
             return Run(None, folder.export, None, folder.report)
 
-        scores = export(context, method, plan, weights, progress, is_demo)
+        scores, sizes = export(context, method, plan, weights, progress, is_demo)
         was_short = progress.step < plan.usual_steps / 2 and progress.best_step == progress.step
         course = Course(
-            plan.notes, folder.metrics, plan.steps, progress.step, progress.ended, progress.best_step, was_short
+            plan.notes, folder.metrics, plan.steps, progress.step, progress.ended, progress.best_step, was_short, sizes
         )
         report = Report(dataset, scores=scores, run=course)
         report.write(folder.report)
@@ -111,16 +115,6 @@ def learn(context: Context, method: Method, plan: Plan) -> tuple[Weights, Progre
     if context.has_evidence and context.cluster.is_chief:
         weights = method.finish(weights, validator)
     return weights, checkpoint.progress
-
-
-def _known_to_the_chief(cluster: Cluster, store: StoredModel, folder: RunFolder) -> tuple[Description | None, object]:
-    """The live model, and the settings of the run that is unfinished. Other workers need no access to either."""
-    known = None
-    if cluster.is_chief:
-        live = live_model(store)
-        known = [live and live.model_dump_json(), folder.settings()]
-    described, settings = json.loads(cluster.from_chief(json.dumps(known).encode()))
-    return described and Description.model_validate_json(described), settings
 
 
 def _announce(context: Context, plan: Plan) -> None:

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 from PIL import Image
 
-from model.config import DetectorConfig
+from model.config import DetectorConfig, InputSpec, Shape
 from model.errors import UserError
 from model.export import onnx_graph, saved_model
 from model.export.draft import Draft, strongest
@@ -29,9 +30,7 @@ def start_draft(
     graph, folded = onnx_graph.convert(traced.function, traced.variables), saved_model.values(traced)
     mask_graph = onnx_graph.convert(traced.masks, traced.variables) if traced.masks else None
     folder.mkdir(parents=True, exist_ok=True)
-    whole = views.plan(config.input, example.width, example.height)[0]
-    Image.fromarray(rendering.render(example, whole)[: whole.size[0], : whole.size[1]]).save(folder / SELF_TEST_IMAGE)
-    feed = self_test_input(folder, config.input)
+    feed = _write_self_test(example, config.input, folder)
     with ThreadPoolExecutor(1) as pool:  # saving keeps only one core busy
         outputs = pool.submit(_run_on_cpu, traced, *feed)
         tensors = saved_model.save(traced, folded, folder)
@@ -46,11 +45,23 @@ def start_draft(
     return draft
 
 
+def resized(draft: Draft, spec: InputSpec, example: images.DecodedImage) -> Draft:
+    """The same model for another input. Its graphs take any size, so only its self-test changes."""
+    (found,) = draft.backends["float32"](*_write_self_test(example, spec, draft.folder))
+    return replace(draft, spec=spec, self_test=strongest(found))
+
+
 def export(
     state: Mapping[str, np.ndarray], description: Description, example: images.DecodedImage, folder: Path
 ) -> None:
     """A version without int8, for a model that comes with no images to calibrate on."""
     start_draft(state, description.config, len(description.classes), example, folder).seal(description)
+
+
+def _write_self_test(example: images.DecodedImage, spec: InputSpec, folder: Path) -> tuple[np.ndarray, list[Shape]]:
+    whole = views.plan(spec, example.width, example.height)[0]
+    Image.fromarray(rendering.render(example, whole)[: whole.size[0], : whole.size[1]]).save(folder / SELF_TEST_IMAGE)
+    return self_test_input(folder, spec)
 
 
 def _run_on_cpu(traced: saved_model.Trace, *inputs: object) -> dict[str, np.ndarray]:

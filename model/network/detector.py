@@ -52,10 +52,13 @@ class Heads(Block):
 class Detector(Block):
     def __init__(self, config: DetectorConfig, classes: int) -> None:
         super().__init__("detector")
-        self.config = config
+        self.config, self.classes = config, classes
         self.backbone = Backbone(config)
         self.heads = Heads(config, classes, config.own_classes(classes))
-        self.kept = [Heads(config.of_kept(kept), kept.classes, kept.detects) for kept in config.kept]
+        self.kept = [
+            Heads(config.of_kept(kept), kept.classes, (*kept.detects, *(each.theirs for each in kept.backs)))
+            for kept in config.kept
+        ]
         for heads in self.kept:
             heads.trainable = False
 
@@ -66,7 +69,9 @@ class Detector(Block):
     def detect(self, maps: Maps, image_sizes: tf.Tensor) -> dict[str, tf.Tensor]:
         found = self.heads(maps, image_sizes)
         if self.kept:
-            found = scoring.best_of([found, *(heads(maps, image_sizes) for heads in self.kept)])
+            found = scoring.joined(
+                [found, *(heads(maps, image_sizes) for heads in self.kept)], self.config, self.classes
+            )
         return {**found._asdict(), "count": tf.reduce_sum(tf.cast(found.scores > 0, tf.int32), 1)}
 
     def with_maps(self, images: tf.Tensor, image_sizes: tf.Tensor) -> dict[str, tf.Tensor]:

@@ -57,7 +57,7 @@ class FusedNeck(Neck):
 
 
 class ContextNeck(Neck):
-    """Sums all maps at stride 16, derives stride 8 from that, and makes a context map from `res5` and the branches.
+    """Sums all maps at stride 16, derives stride 8 from that, and makes a context map from any `res5` and the branches.
 
     The level at stride 16 does not depend on the finer one, so weights trained at either stride suit the other.
     """
@@ -68,14 +68,14 @@ class ContextNeck(Neck):
         self.laterals, self.norms = self._laterals(), self._norms()
         self.blends = [Conv(f"neck.blend{n}", self.channels, self.channels, 3) for n in range(2)]
         self.upsample = Conv("neck.upsample", self.channels, 4 * self.channels) if config.stride == 8 else None
-        self.context = Conv("neck.context", specs["res5"].channels, config.head.context)
+        self.context = Conv("neck.context", specs["res5"].channels, config.head.context) if "res5" in specs else None
         self.branches = {name: _Branch(config, spec) for name, spec in specs.items() if spec.branch}
 
     @staticmethod
     def readers(specs: Specs) -> dict[str, list[str]]:
         """For each map, the names of the 1x1 layers that read it."""
         readers = {name: [f"neck.lateral{spec.stride}"] for name, spec in stages(specs).items()}
-        readers["res5"].append("neck.context")
+        readers.get("res5", []).append("neck.context")
         for name, spec in specs.items():
             if spec.branch:
                 parts = ["hidden"] if spec.branch.hidden else ["lateral", "context"]
@@ -84,12 +84,12 @@ class ContextNeck(Neck):
 
     def call(self, maps: Maps) -> NeckOutput:
         at_stride = {s.stride: self.norms[name](self.laterals[name](maps[name])) for name, s in self.stages.items()}
-        context = self.context(maps["res5"])
+        context = self.context(maps["res5"]) if self.context else 0
         for name, branch in self.branches.items():
             lateral, more_context = branch(maps[name])
             at_stride[branch.stride] += lateral
             context += more_context
-        x = tf.nn.relu(self.blends[0](_double_onto(at_stride[32], at_stride[16])))
+        x = tf.nn.relu(self.blends[0](_double_onto(at_stride[32], at_stride[16]) if 32 in at_stride else at_stride[16]))
         x = tf.nn.relu(x + self.blends[1](x))
         if self.upsample is None:
             return NeckOutput([x], context)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from model.config import SAME_OBJECT, SECOND_GUESS, HeadConfig
+from model.config import SAME_OBJECT, SECOND_GUESS, DetectorConfig, HeadConfig, KeptHeads
 from model.network.box_head import DELTA_WEIGHTS, HeadOutput
 from model.network.probe import ProbeOutput
 from model.network.rpn import Proposals
@@ -16,6 +16,8 @@ from model.ops.shapes import dims, take, top_k
 
 _HEADS_SAY, _PROBES_SAY = 0.3, 0.5  # the powers of the two opinions in their product
 _LEAST_SHARE = 1e-3  # so that the head alone rules no class out
+_ONE_OBJECT = 0.5  # the IoU from which the boxes of different heads show one
+_SURE = 0.35  # the score from which an older class takes an object from an added one
 
 
 class Opinions(NamedTuple):
@@ -46,7 +48,7 @@ def detections(
         scores *= soft_factors(boxes, keep, classes)
     if config.exclusive:
         is_second = outranked(boxes, keep, scores, classes, SAME_OBJECT)
-        scores = tf.where(is_second, SECOND_GUESS * tf.tanh(scores / SECOND_GUESS), scores)
+        scores = tf.where(is_second, _second_guess(scores), scores)
 
     best, index = top_k(tf.where(keep, scores, 0.0), config.detections)
     found = box_ops.clip(voted_boxes(*candidates, index), image_sizes) if config.vote else take(boxes, index)
@@ -88,8 +90,43 @@ def _best_pairs(
     return PaddedDetections(boxes, scores, pair % classes)
 
 
-def best_of(parts: Sequence[PaddedDetections]) -> PaddedDetections:
-    """Of the detections of several heads, as many as one of them gives."""
-    boxes, scores, classes = (tf.concat(column, 1) for column in zip(*parts, strict=True))
-    scores, index = top_k(scores, dims(parts[0].scores)[1])
-    return PaddedDetections(take(boxes, index), scores, take(classes, index))
+def joined(parts: Sequence[PaddedDetections], config: DetectorConfig, classes: int) -> PaddedDetections:
+    """The detections of a model's own heads, then of each that it keeps -> as many as one of them gives."""
+    parts = [parts[0], *(_renumbered(part, kept) for part, kept in zip(parts[1:], config.kept, strict=True))]
+    boxes, scores, labels = (tf.concat(column, 1) for column in zip(*parts, strict=True))
+    heads = np.repeat(range(len(parts)), config.head.detections)
+    on_it = (box_ops.iou(boxes, boxes) > _ONE_OBJECT) & (heads[:, None] != heads)  # [B, other, own]
+
+    def best_other(which: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_max(tf.where(on_it & which, scores[:, :, None], 0.0), 1)
+
+    # Where two heads find one object of one class, the better detection stands.
+    left = tf.where(best_other(tf.equal(labels[:, :, None], labels[:, None])) > scores, 0.0, scores)
+    if config.rivals:
+        table = np.zeros((classes, classes), np.float32)
+        for added, older in config.rivals:
+            table[list(older), added] = 1
+        is_rival = tf.gather(table.ravel(), labels[:, :, None] * classes + labels[:, None]) > 0
+        left = tf.where(best_other(is_rival) > _SURE, _second_guess(left), left)
+    scores, index = top_k(left, config.head.detections)
+    valid = scores > 0
+    return PaddedDetections(
+        tf.where(valid[..., None], take(boxes, index), 0.0), scores, tf.where(valid, take(labels, index), 0)
+    )
+
+
+def _renumbered(found: PaddedDetections, kept: KeptHeads) -> PaddedDetections:
+    """With the model's class numbers, and without what the newer heads alone answer for."""
+    if not kept.backs:
+        return found
+    numbers, taught = np.arange(kept.classes, dtype=np.int32), np.zeros((kept.classes, 2), np.float32)
+    for backing in kept.backs:
+        numbers[backing.theirs], taught[backing.theirs] = backing.ours, np.square(backing.taught)
+    area, (least, most) = box_ops.area(found.boxes), (tf.gather(limit, found.classes) for limit in taught.T)
+    scores = tf.where((area > least) & (area < most), 0.0, found.scores)
+    return PaddedDetections(found.boxes, scores, tf.gather(numbers, found.classes))
+
+
+def _second_guess(scores: tf.Tensor) -> tf.Tensor:
+    """Under any recommended threshold, and in the same order."""
+    return SECOND_GUESS * tf.tanh(scores / SECOND_GUESS)

@@ -80,7 +80,8 @@ class Trunk(Source):
         if config.trunk == "vgg16":
             blocks = _vgg16()
         else:
-            blocks = _resnet((3, 4, 6, 3), True) if config.trunk == "resnet50" else _resnet((2, 2, 2, 2), False)
+            depths = (3, 4, 6, 3) if config.trunk == "resnet50" else (2, 2, 2, 2)
+            blocks = _resnet(depths if config.coarsest == 32 else depths[:3], bottleneck=config.trunk == "resnet50")
         self.strides, self.blocks = [stride for stride, _ in blocks], [block for _, block in blocks]
         self.names = {name: spec.stride for name, spec in self.specs(config).items()}
 
@@ -89,7 +90,10 @@ class Trunk(Source):
         if config.trunk == "vgg16":
             return {"conv5": MapSpec(512, 16)}
         per_stride = 64 if config.trunk == "resnet50" else 16
-        every = {f"res{n}": MapSpec(per_stride << n, 1 << n, for_neck=1 << n >= config.stride) for n in range(2, 6)}
+        every = {
+            f"res{n}": MapSpec(per_stride << n, 1 << n, for_neck=1 << n >= config.stride)
+            for n in range(2, config.coarsest.bit_length())
+        }
         return {name: spec for name, spec in every.items() if spec.for_neck or (config.masks and name in MASK_MAPS)}
 
     def train_from(self, stride: int | None) -> None:

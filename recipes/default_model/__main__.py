@@ -4,6 +4,8 @@ import argparse
 import logging
 from pathlib import Path
 
+import safetensors.numpy
+
 from model import bundled, runtime
 from model.errors import run_command
 from training.options import bounded
@@ -32,8 +34,9 @@ def main() -> None:
     found = photos.read(data, work).first(arguments.photos)
     if "everyday" in stages:
         views = [photos.served_view(s) for source in found.held_out for s in found.train[source][: everyday.PHOTOS]]
-        cache = features.cached(views, found, data, work, not cluster.on_gpu)
-        everyday.measure(views, cache).save(out / bundled.EVERYDAY.name)
+        caches = (features.cached(views, found, data, work, not cluster.on_gpu, config) for config in everyday.CONFIGS)
+        tensors = {name: value for cache in caches for name, value in everyday.measure(views, cache).items()}
+        safetensors.numpy.save_file(tensors, out / bundled.EVERYDAY.name)
     if "train" in stages:
         cache = features.cached(found.every_view(), found, data, work, not cluster.on_gpu)
         labelled = photos.kept(

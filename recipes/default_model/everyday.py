@@ -1,22 +1,27 @@
-"""What the regions of everyday photos look like to the frozen trunk: the verifier's negatives."""
+"""What the regions of everyday photos look like in the frozen maps: the verifier's negatives."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from model.network import verifier
+from model.presets import DEFAULT
 from training.console import Bar
 from training.inputs.cache import FeatureCache
 from training.inputs.examples import Example
+from training.methods.transfer import DINOV2
 from training.methods.transfer.everyday import Everyday
 
 PHOTOS = 400  # of each labelled source
+# A model's verifier reads `res5` if it has that map, and otherwise DINOv2's.
+CONFIGS = DEFAULT, replace(DEFAULT, encoder=False, coarsest=16, dinov2=DINOV2)
 _OBJECTS, _ANYWHERE = 8, 8  # boxes of each photo
 
 
-def measure(examples: Sequence[Example], cache: FeatureCache) -> Everyday:
+def measure(examples: Sequence[Example], cache: FeatureCache) -> dict[str, np.ndarray]:
     """From labelled objects, and as many boxes of any size and place."""
-    random, vectors = np.random.default_rng(0), []
+    random, vectors, name = np.random.default_rng(0), [], verifier.reads(cache.specs)
     with Bar("Everyday regions", len(examples)) as bar:
         for example in examples:
             size = np.array(example.view.size[::-1])
@@ -24,7 +29,7 @@ def measure(examples: Sequence[Example], cache: FeatureCache) -> Everyday:
             corners = (size - sides) * random.random((_ANYWHERE, 2))
             objects = random.permutation(example.targets()[0])[:_OBJECTS]
             boxes = np.concatenate([objects, np.concatenate([corners, corners + sides], 1)], dtype=np.float32)
-            maps = {name: coded.values()[None] for name, coded in cache.get(example, [verifier.READS]).items()}
-            vectors.append(verifier.describe(maps, boxes[None])[0].numpy())
+            level = cache.get(example, [name])[name].values()
+            vectors.append(verifier.describe(level[None], cache.specs[name].stride, boxes[None])[0].numpy())
             bar.advance()
-    return Everyday.of(np.concatenate(vectors))
+    return Everyday.of(np.concatenate(vectors)).tensors(name)

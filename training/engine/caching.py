@@ -1,7 +1,5 @@
 """Filling the feature cache, where the backbone is frozen and its maps fit on the disk."""
 
-from dataclasses import replace
-
 from model.network.backbone import Backbone
 from training.console import Bar, say
 from training.engine.context import Context
@@ -24,7 +22,7 @@ def open_features(context: Context, plan: Plan, backbone: Backbone) -> Features:
     extract = Extractors(backbone, lambda: calibration_feeds(root, samples, spec, _CALIBRATED_ON), not cluster.on_gpu)
     cache = FeatureCache(machine.cache_dir, root, spec, backbone.specs, backbone.digests(), extract)
     validation = context.validation if cluster.is_chief else []
-    scored = cache.missing([replace(view, exact=True) for sample in validation for view in all_views(sample, spec)])
+    scored = cache.missing([view for sample in validation for view in all_views(sample, spec)])
     shown = cache.missing(plan.order.first_showings(plan.steps))
     needed, room = cache.bytes_for(shown + scored), cache.room()
     if needed > room:
@@ -42,5 +40,4 @@ def open_features(context: Context, plan: Plan, backbone: Backbone) -> Features:
         say(f"Caching the trunk's features: about {needed / 1e6:,.0f} MB in {machine.cache_dir}.")
         with Bar("Features", len(missing)) as bar:
             cache.fill(missing, bar.advance)
-        extract.release()
     return CachedFeatures(cache)

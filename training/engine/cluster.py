@@ -3,16 +3,20 @@
 import contextlib
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow as tf
+from pydantic import TypeAdapter
 from tensorflow.python.distribute.multi_worker_util import coordination_leader
 from tensorflow.python.eager.context import context
 
 from model.errors import LostWorkerError, UserError
 from training.engine.job import place_in_job, wait_for_the_others
 from training.inputs.pipeline import Shard
+
+Answer = TypeVar("Answer")
 
 _SILENCE_SECONDS = 120  # after which a worker counts as lost
 _NO_ANSWER = tf.errors.UnavailableError, tf.errors.DeadlineExceededError
@@ -94,6 +98,11 @@ class Cluster:
         if self.is_chief:
             words.view(np.uint8)[:length] = np.frombuffer(content, np.uint8)
         return self._add_up(words).tobytes()[:length]
+
+    def ask_chief(self, kind: Any, question: Callable[[], Answer]) -> Answer:
+        """What the chief finds, on every worker. `kind` is its type."""
+        adapter = TypeAdapter[Answer](kind)
+        return adapter.validate_json(self.from_chief(adapter.dump_json(question()) if self.is_chief else b""))
 
     def part(self) -> None:
         """The last call that the workers share. One that left sooner could take with it what another still awaits."""

@@ -22,6 +22,7 @@ class Plan:
     notes: list[str]  # each choice with its reason, for the user
     usual_steps: int = 0  # without --steps or --epochs
     migrated: bool = False  # an earlier release began the run
+    kept_from: tuple[str, ...] = ()  # for each of the config's kept heads, the prefix of its weights in the parent
 
     def settings(self, dataset: Dataset) -> dict[str, Any]:
         """What must be equal for a run to be resumed."""

@@ -32,6 +32,9 @@ class Recipe:
     trunk_rate: float = 1.0  # the trunk's share of the learning rate
     flip: bool = True
     views: int = 2  # of each example, for a frozen trunk: plain, mirrored, then zoomed and cropped
+    zooms: tuple[float, ...] = ()  # if any, every view but the first is zoomed by one of them, for a canvas
+    turns: bool = False  # and is turned by quarters
+    distant: float = 0.0  # the share of the canvases that show only views from far away
     canvas: Shape | None = None  # what a step sees is windows of views on this shape; None: each view as it is
     mosaics: float = 0.0  # the share of the canvases that are cut in four
     rare: float = 0.0  # a class in a smaller share of the examples has them repeated

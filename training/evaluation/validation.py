@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import numpy as np
 import tensorflow as tf
@@ -58,7 +57,7 @@ class Validator:
             return single_image.detect(self._backend, spec, open_picture(self.dataset.root, sample, spec))
         examples, found = all_views(sample, spec), []
         for example in examples:
-            maps = self._features.of_view(replace(example, exact=True))
+            maps = self._features.of_view(example)
             found += self._backend({name: level[None] for name, level in maps.items()}, [example.view.size])
         return merging.merge(spec, [example.view for example in examples], found)
 

@@ -18,6 +18,8 @@ from training.inputs.mosaics import Canvas, Mosaics
 
 _PARTNERS = 12  # a canvas is filled up from so many views before its own, which are still in memory
 _MOST_REPEATS = 3
+_DISTANCES = 0.5, 0.3, 0.2  # zooms. A small dataset has a view at each, and a larger one at one of them
+_SMALL_DATASET = 60
 
 
 class Batching(Protocol):
@@ -29,6 +31,12 @@ class Batching(Protocol):
     def flip(self) -> bool: ...
     @property
     def views(self) -> int: ...
+    @property
+    def zooms(self) -> tuple[float, ...]: ...
+    @property
+    def turns(self) -> bool: ...
+    @property
+    def distant(self) -> float: ...
     @property
     def trunk_from(self) -> int | None: ...
     @property
@@ -62,8 +70,12 @@ class BatchOrder:
         self.most_boxes, self._mosaics = max(1, *map(len, labels)), None
         if recipe.canvas:
             self.most_boxes += min(self.most_boxes + 4, 16)
+            self.most_boxes = max(self.most_boxes, min(3 * self.most_boxes, 48) if recipe.distant else 0)
             boxes = np.bincount(np.concatenate(labels).clip(0), minlength=classes + 1)[1:]
             self._mosaics = Mosaics(recipe.canvas, recipe.mosaics, self.most_boxes, boxes.clip(1) ** -0.5)
+        self._distant = defaultdict[str, list[Example]](list)  # by photo
+        for example in examples if recipe.distant else ():
+            self._distant[example.sample.name] += self._distant_views(example)
         self.steps_per_epoch = sum(math.ceil(len(group) / recipe.batch_size) for group in self._by_shape.values())
         self._epoch = functools.lru_cache(maxsize=2)(self._shuffle)
         self._step = functools.lru_cache(maxsize=4 * _PARTNERS)(self._examples)
@@ -80,7 +92,14 @@ class BatchOrder:
             return [Canvas.of(example, self.classes) for example in self[step]]
         recent = range(max(0, step - math.ceil(_PARTNERS / self._recipe.batch_size)), step + 1)
         others, random = [each for n in recent for each in self[n]], np.random.default_rng([self._seed, step, 0, 1])
-        return [self._mosaics.compose(example, others, random) for example in self[step]]
+        canvases = []
+        for example in self[step]:
+            if random.random() < self._recipe.distant and (own := self._from_afar(example)):
+                rest = [view for other in others for view in self._from_afar(other)]
+                canvases.append(self._mosaics.compose(own[random.integers(len(own))], rest, random, cut=False))
+            else:
+                canvases.append(self._mosaics.compose(example, others, random))
+        return canvases
 
     def masks(self, step: int, canvases: Sequence[Canvas], rows: Sequence[int]) -> MaskTargets | tuple[()]:
         """For those of the step's canvases, if the mask head trains."""
@@ -96,22 +115,37 @@ class BatchOrder:
     def first_showings(self, steps: int) -> list[Example]:
         """What a frozen trunk sees in `steps` steps, by image. Nothing is new once each view has had its epoch."""
         first_steps = range(min(steps, self._recipe.views * self.steps_per_epoch))
-        shown = {(e.sample.name, e.view, e.flip): e for step in first_steps for e in self[step]}
+        views = (view for step in first_steps for each in self[step] for view in [each, *self._from_afar(each)])
+        shown = {(e.sample.name, e.view, e.flip, e.turns): e for e in views}
         return sorted(shown.values(), key=lambda example: example.sample.name)
 
     def _vary(self, index: int, epoch: int, step: int) -> Example:
-        # Taking turns shows all views equally often, even in a short run.
-        turn = (epoch + index + self._seed) % self._recipe.views
+        # In rotation, all views are shown equally often, even in a short run.
+        recipe, number = self._recipe, (epoch + index + self._seed) % self._recipe.views
         example = self.examples[index]
-        example = replace(example, flip=example.flip != (self._recipe.flip and turn % 2 == 1))
-        if self._recipe.trunk_from:
-            return example.jittered(np.random.default_rng([self._seed, step, index]))
-        if turn < 2:
-            return example
-        # Drawn from the image alone, so that other runs find these views in the cache.
-        return example.jittered(
-            np.random.default_rng([turn, zlib.crc32(f"{example.sample.digest}{example.view}".encode())])
-        )
+        example = replace(example, flip=example.flip != (recipe.flip and number % 2 == 1))
+        if recipe.trunk_from:
+            random = np.random.default_rng([self._seed, step, index])
+            return example.zoomed(random.choice(recipe.zooms), random) if recipe.zooms else example.jittered(random)
+        random = np.random.default_rng([number, _key(example)])
+        if not (recipe.zooms and number):
+            return example if number < 2 else example.jittered(random)
+        if recipe.turns:
+            turns, flip = divmod(1 + (_key(example) + number) % 7, 2)
+            example = replace(example, turns=turns, flip=bool(flip))
+        return example.zoomed(random.choice(recipe.zooms), random)
+
+    def _from_afar(self, example: Example) -> list[Example]:
+        return self._distant.get(example.sample.name, [])
+
+    def _distant_views(self, example: Example) -> list[Example]:
+        """Those in which most of its objects can still be seen."""
+        key, views = _key(example), []
+        for number in range(key, key + (len(_DISTANCES) if len(self.examples) <= _SMALL_DATASET else 1)):
+            view = example.zoomed(_DISTANCES[number % len(_DISTANCES)], np.random.default_rng(key))
+            if 2 * (view.targets()[1] > 0).sum() >= (example.targets()[1] > 0).sum():
+                views.append(replace(view, flip=self._recipe.flip and number % 2 == 1))
+        return views
 
     def _shuffle(self, epoch: int) -> list[np.ndarray]:
         random, size = np.random.default_rng([self._seed, epoch]), self._recipe.batch_size
@@ -121,3 +155,8 @@ class BatchOrder:
             for batch in np.array_split(random.permutation(group), math.ceil(len(group) / size))
         ]
         return [batches[index] for index in random.permutation(len(batches))]
+
+
+def _key(example: Example) -> int:
+    """Views are drawn from the image alone, so that other runs find them in the cache."""
+    return zlib.crc32(f"{example.sample.digest}{example.view}".encode())

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import zstandard
@@ -16,7 +16,7 @@ import zstandard
 from model import runtime
 from model.config import InputSpec, Shape
 from model.files import write_atomically
-from model.imaging import rendering, views
+from model.imaging import views
 from model.imaging.images import DecodedImage
 from model.network.maps import Specs
 from training.inputs.examples import Example, open_picture
@@ -45,9 +45,7 @@ class CodedMap(NamedTuple):
         return np.asarray(self.codes * self.affine[0] + self.affine[1])
 
 
-class Extractor(Protocol):
-    def __call__(self, pixels: np.ndarray, sizes: Sequence[Shape], exact: bool) -> Mapping[str, np.ndarray]:
-        """The maps of a batch. Unless `exact`, they may come from a trunk in int8."""
+Extractor = Callable[[np.ndarray, Sequence[Shape]], Mapping[str, np.ndarray]]  # a batch and its sizes -> its maps
 
 
 class FeatureCache:
@@ -56,7 +54,10 @@ class FeatureCache:
     def __init__(
         self, folder: Path, data: Path, spec: InputSpec, specs: Specs, digests: Mapping[str, str], extract: Extractor
     ) -> None:
-        self._root, self._data, self._spec, self._digests, self._extract = folder, data, spec, digests, extract
+        self._root, self._data, self._digests, self._extract = folder, data, digests, extract
+        self._spec = spec.with_long_side(
+            2 * spec.long_side
+        )  # pictures are decoded with the detail that zooming in shows
         self.specs, self._read = specs, functools.lru_cache(_VIEWS_IN_MEMORY * len(specs))(_read)
 
     def missing(self, examples: Sequence[Example]) -> list[Example]:
@@ -102,8 +103,8 @@ class FeatureCache:
             return {name: maps[name] for name in names or paths}
 
     def _compute(self, example: Example, picture: DecodedImage) -> dict[str, CodedMap]:
-        pixels = rendering.render(picture, example.view, example.flip)
-        found = self._extract(pixels[None], [example.view.size], example.exact)
+        pixels = example.render(picture)
+        found = self._extract(pixels[None], [example.size])
         maps = {name: CodedMap.of(found[name][0]) for name in self.specs}
         for name, path in self._paths(example).items():
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -117,7 +118,7 @@ class FeatureCache:
         sample, view = example.sample, example.view
         scale = views.decoding_scale(self._spec, sample.width, sample.height)
         crop = [float(c) for c in view.crop]
-        identity = f"{sample.digest} {crop} {view.size} {view.shape} {example.flip} {scale} {example.exact}"
+        identity = f"{sample.digest} {crop} {view.size} {view.shape} {example.flip} {scale} {example.turns}"
         key = hashlib.sha256(f"{identity} {self._spec.contrast}".encode()).hexdigest()
         return {name: self._root / self._digests[name] / key[:2] / f"{key[2:32]}.zst" for name in self.specs}
 

@@ -1,4 +1,4 @@
-"""What the network is shown: a view of a sample, perhaps mirrored, and the boxes in it."""
+"""What the network is shown: a view of a sample, perhaps mirrored and turned, and the boxes in it."""
 
 import zlib
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from model.config import InputSpec, Shape
+from model.config import InputSpec, Shape, round_up
 from model.errors import UserError
 from model.imaging import images, rendering, views
 from model.imaging.views import View
@@ -17,6 +17,7 @@ from training.datasets.records import Kind, Sample
 PADDING, IGNORED = 0, -1  # labels of boxes that are no objects; classes count from 1
 
 _WHOLE_ENOUGH = 0.95  # of a box's area, for it to be a target in a tile
+_LEAST_SIDE = 6  # network pixels: an object that shrinks under this is no target
 _EMPTY_TILES = 0.25  # for each tile that holds an object
 
 
@@ -51,7 +52,33 @@ class Example:
     flip: bool = False
     least_visible: float = _WHOLE_ENOUGH
     least_side: float = 0  # in the picture's pixels: smaller objects are left to the tiles
-    exact: bool = False  # its cached maps come from the trunk in float32, as a score needs
+    turns: int = 0  # quarter turns to the left, after the mirror
+
+    @property
+    def size(self) -> Shape:
+        return self.view.size[::-1] if self.turns % 2 else self.view.size
+
+    @property
+    def shape(self) -> Shape:
+        return self.view.shape[::-1] if self.turns % 2 else self.view.shape
+
+    def render(self, picture: images.DecodedImage) -> np.ndarray:
+        """The network's input: uint8 [H, W, 3]."""
+        padded, (height, width) = np.zeros((*self.shape, 3), np.uint8), self.view.size
+        padded[: self.size[0], : self.size[1]] = self.oriented(rendering.render(picture, self.view)[:height, :width])
+        return padded
+
+    def oriented(self, grid: np.ndarray) -> np.ndarray:
+        """Something upright [H, W, ...], as this example shows it."""
+        return np.rot90(grid[:, ::-1] if self.flip else grid, self.turns)
+
+    def to_network(self, boxes: np.ndarray) -> np.ndarray:
+        boxes = self.view.to_network(boxes)
+        return _turned(_mirrored(boxes, self.view.size) if self.flip else boxes, self.view.size, self.turns)
+
+    def to_picture(self, boxes: np.ndarray) -> np.ndarray:
+        boxes = _turned(boxes, self.size, -self.turns % 4)
+        return self.view.to_picture(_mirrored(boxes, self.view.size) if self.flip else boxes)
 
     def targets(self) -> tuple[np.ndarray, np.ndarray]:
         """Boxes [G, 4] in the network's pixels, and labels [G]. A box that the view cuts is IGNORED."""
@@ -67,31 +94,57 @@ class Example:
 
     def _placed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """All the sample's boxes and labels, and which of them the view shows."""
-        sample, (height, width) = self.sample, self.view.size
-        boxes = self.view.to_network(sample.boxes)
+        sample, (height, width) = self.sample, self.size
+        boxes = self.to_network(sample.boxes)
         inside = boxes.clip(0, np.array([width, height, width, height], np.float32))
         visible = (inside[:, 2:] - inside[:, :2]).prod(1) / (boxes[:, 2:] - boxes[:, :2]).prod(1).clip(1e-12)
         large = (sample.boxes[:, 2:] - sample.boxes[:, :2]).max(1, initial=0) >= self.least_side
         labels = np.where(
             (sample.kinds == Kind.OBJECT) & (visible >= self.least_visible) & large, sample.classes + 1, IGNORED
         )
-        if self.flip:
-            inside[:, [0, 2]] = width - inside[:, [2, 0]]
         return inside, labels.astype(np.int32), visible > 0
 
     def jittered(self, random: np.random.Generator) -> "Example":
         """Zoomed by up to a third either way, within the same padded shape."""
         zoom = float(np.exp(random.uniform(np.log(3 / 4), np.log(4 / 3))))
-        (xmin, ymin, xmax, ymax), (height, width) = self.view.crop, self.view.size
+        return self._showing(self._shrunk(zoom) if zoom <= 1 else self._cropped(zoom, random.random(2)))
+
+    def zoomed(self, zoom: float, random: np.random.Generator) -> "Example":
+        """For a canvas, which takes any shape. Zooming in goes towards one of the objects."""
         if zoom <= 1:
-            view = replace(self.view, size=(max(1, round(height * zoom)), max(1, round(width * zoom))))
-        else:
-            spare = np.array([xmax - xmin, ymax - ymin]) * (1 - 1 / zoom)
-            left, top = spare * random.random(2)
-            crop = xmin + left, ymin + top, xmax - spare[0] + left, ymax - spare[1] + top
-            view = replace(self.view, crop=crop)
-        is_tile = self.view.crop[2] - self.view.crop[0] < self.sample.width - 1 or ymax - ymin < self.sample.height - 1
-        return Example(self.sample, view, self.flip, _WHOLE_ENOUGH if is_tile else 0.5, self.least_side)
+            view = self._shrunk(zoom)
+            smaller = self._showing(replace(view, shape=(round_up(view.size[0]), round_up(view.size[1]))))
+            return replace(smaller, least_side=max(self.least_side, _LEAST_SIDE / view.zoom[0]))
+        boxes, labels = replace(self, flip=False, turns=0).targets()
+        place, centres = random.random(2), (boxes[:, :2] + boxes[:, 2:])[labels > 0] / 2 / self.view.size[::-1]
+        if len(centres):
+            place = ((random.choice(centres) - (0.4 + 0.2 * place) / zoom) / (1 - 1 / zoom)).clip(0, 1)
+        return self._showing(self._cropped(zoom, place))
+
+    def _shrunk(self, zoom: float) -> View:
+        height, width = self.view.size
+        return replace(self.view, size=(max(1, round(height * zoom)), max(1, round(width * zoom))))
+
+    def _cropped(self, zoom: float, place: np.ndarray) -> View:
+        """`place` is from (0, 0) at the top left to (1, 1)."""
+        xmin, ymin, xmax, ymax = self.view.crop
+        spare = np.array([xmax - xmin, ymax - ymin]) * (1 - 1 / zoom)
+        left, top = spare * place
+        return replace(self.view, crop=(xmin + left, ymin + top, xmax - spare[0] + left, ymax - spare[1] + top))
+
+    def _showing(self, view: View) -> "Example":
+        xmin, ymin, xmax, ymax = self.view.crop
+        is_tile = xmax - xmin < self.sample.width - 1 or ymax - ymin < self.sample.height - 1
+        return replace(self, view=view, least_visible=_WHOLE_ENOUGH if is_tile else 0.5)
+
+
+def _mirrored(boxes: np.ndarray, size: Shape) -> np.ndarray:
+    return np.asarray(boxes[..., [2, 1, 0, 3]] * [-1, 1, -1, 1] + [size[1], 0, size[1], 0], np.float32)
+
+
+def _turned(boxes: np.ndarray, size: Shape, turns: int) -> np.ndarray:
+    """A quarter turn to the left is a mirror, and then a swap of the axes."""
+    return _turned(_mirrored(boxes, size)[..., [1, 0, 3, 2]], size[::-1], turns - 1) if turns else boxes
 
 
 def all_views(sample: Sample, spec: InputSpec) -> list[Example]:

@@ -9,7 +9,6 @@ import numpy as np
 import tensorflow as tf
 
 from model.config import InputSpec
-from model.imaging import rendering
 from model.network.backbone import Backbone
 from model.network.maps import Maps
 from model.ops.shapes import dims, take
@@ -27,7 +26,7 @@ class ComputedFeatures:
 
     def of_view(self, example: Example, names: Collection[str] | None = None) -> dict[str, np.ndarray]:
         """Those maps [H, W, C], or all."""
-        maps = self.backbone(tf.constant(self._pixels(example)[None]), tf.constant([example.view.size]))
+        maps = self.backbone(tf.constant(self._pixels(example)[None]), tf.constant([example.size]))
         return {name: maps[name][0].numpy() for name in names or maps}
 
     def load(self, canvas: Canvas) -> list[np.ndarray]:
@@ -35,7 +34,7 @@ class ComputedFeatures:
         return [paste(canvas, [self._pixels(piece.example) for piece in canvas.pieces], 1)]
 
     def _pixels(self, example: Example) -> np.ndarray:
-        return rendering.render(open_picture(self.root, example.sample, self.spec), example.view, example.flip)
+        return example.render(open_picture(self.root, example.sample, self.spec))
 
 
 @dataclass(frozen=True)

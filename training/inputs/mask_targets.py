@@ -38,8 +38,7 @@ def mask_targets(canvas: Canvas, count: int, random: np.random.Generator) -> Mas
         piece, outline, box = shown[index]
         shifts = random.uniform(0, _JITTER) * random.standard_normal(4).clip(-3, 3)
         boxes[row] = _cut(box + shifts * np.tile(box[2:] - box[:2], 2), piece)
-        grid = _covered(outline, _in_picture(boxes[row], piece))
-        covered[row] = grid[:, ::-1] if piece.example.flip else grid
+        covered[row] = piece.example.oriented(_covered(outline, piece.example.to_picture(boxes[row] - _shift(piece))))
     return MaskTargets(boxes, covered, np.full(count, bool(shown), np.float32))
 
 
@@ -50,21 +49,12 @@ def _covered(outline: Outline, box: np.ndarray) -> np.ndarray:
 
 def _shown(piece: Piece) -> Iterator[_Shown]:
     sample = piece.example.sample
-    boxes = _mirrored(piece.example.view.to_network(sample.boxes), piece) + _shift(piece)
+    boxes = piece.example.to_network(sample.boxes) + _shift(piece)
     inside = _cut(boxes, piece)
     wanted = (sample.kinds == Kind.OBJECT) & (areas(inside) > _WHOLE_ENOUGH * areas(boxes))
     for outline, box, is_wanted in zip(sample.every_outline, inside, wanted, strict=True):
         if outline and is_wanted:
             yield _Shown(piece, outline, box)
-
-
-def _in_picture(box: np.ndarray, piece: Piece) -> np.ndarray:
-    return piece.example.view.to_picture(_mirrored(box - _shift(piece), piece))
-
-
-def _mirrored(boxes: np.ndarray, piece: Piece) -> np.ndarray:
-    width = piece.example.view.size[1]
-    return np.asarray(boxes[..., [2, 1, 0, 3]] * [-1, 1, -1, 1] + [width, 0, width, 0]) if piece.example.flip else boxes
 
 
 def _shift(piece: Piece) -> np.ndarray:
@@ -73,5 +63,5 @@ def _shift(piece: Piece) -> np.ndarray:
 
 def _cut(boxes: np.ndarray, piece: Piece) -> np.ndarray:
     """To where the piece shows its picture, and not its padding."""
-    end = np.minimum(piece.target.box[2:], piece.example.view.size[::-1] + _shift(piece)[2:])
+    end = np.minimum(piece.target.box[2:], piece.example.size[::-1] + _shift(piece)[2:])
     return np.asarray(boxes.clip(np.tile(piece.target.box[:2], 2), np.tile(end, 2)))

@@ -9,7 +9,7 @@ from model.config import PAD_MULTIPLE, Shape, round_up
 from training.inputs.examples import IGNORED, Example, ViewLabels
 
 CELL = PAD_MULTIPLE  # windows start and end at multiples of the coarsest stride, so cached maps can be cut to them
-MOST_PIECES = 8
+MOST_PIECES = 12
 _ON_AN_OBJECT = 0.8  # of the windows; the others lie anywhere
 _WHOLE_ENOUGH = 0.9  # of a box's area, for it to be a target in a window
 _FITS_A_QUARTER = 0.4  # of the canvas's sides
@@ -47,8 +47,8 @@ class Canvas(NamedTuple):
     @classmethod
     def of(cls, example: Example, classes: int) -> "Canvas":
         """The view as it is."""
-        whole = Window(0, 0, *example.view.shape)
-        return cls([Piece(example, whole, whole, example.labels(classes))], example.view.shape, example.view.size)
+        whole = Window(0, 0, *example.shape)
+        return cls([Piece(example, whole, whole, example.labels(classes))], example.shape, example.size)
 
 
 class Mosaics(NamedTuple):
@@ -57,9 +57,11 @@ class Mosaics(NamedTuple):
     most_boxes: int
     class_weights: np.ndarray  # [K]: the odds that a window is put on an object of each class
 
-    def compose(self, first: Example, others: Sequence[Example], random: np.random.Generator) -> Canvas:
-        """`first` gets the largest part. What a view is too small to fill goes to the next."""
-        free, pieces, boxes = self._parts(first, random), list[Piece](), 0
+    def compose(
+        self, first: Example, others: Sequence[Example], random: np.random.Generator, cut: bool = True
+    ) -> Canvas:
+        """`first` gets the largest part: without `cut`, the whole. What a view cannot fill goes to the next."""
+        free, pieces, boxes = self._parts(first, random) if cut else [Window(0, 0, *self.shape)], list[Piece](), 0
         examples = [first, *(others[index] for index in random.choice(len(others), MOST_PIECES - 1))]
         for example in examples:
             if not free:
@@ -88,7 +90,7 @@ class Mosaics(NamedTuple):
 
     def _piece(self, example: Example, part: Window, random: np.random.Generator) -> Piece:
         labels = example.labels(len(self.class_weights))
-        filled = np.array([round_up(side) for side in example.view.size[::-1]])  # (x, y), as are the others here
+        filled = np.array([round_up(side) for side in example.size[::-1]])  # (x, y), as are the others here
         size = np.minimum(filled, [part.width, part.height])
         # In cells, the range of corners from which a window holds each box whole.
         first = np.ceil((labels.boxes[:, 2:] - size).clip(0) / CELL)

@@ -15,7 +15,7 @@ from training.options import ModelOptions
 THIN_NECKS = "fused", "context"  # whose input, stride and anchors can follow the data
 # An object's side in network pixels: the square root of its area.
 TOO_SMALL = 8  # hardly ever found
-_SMALLEST_GOOD = 20  # below this, enlarge the input or tile
+_SMALLEST_GOOD = 20  # below this at the largest input, tile
 _COMFORTABLE = 32  # what enlarging and tiling aim at
 _NEEDS_STRIDE_8 = 48
 _LARGEST_INPUT = 768  # past this, tiles give the same detail in less memory
@@ -63,7 +63,7 @@ def _choose_input(spec: InputSpec, samples: Sequence[Sample], choices: ModelOpti
         longest = np.concatenate([(s.boxes[:, 2:] - s.boxes[:, :2]).max(1, initial=0) for s in samples])
         overlap = int(np.clip(1.1 * scale * np.percentile(longest, 98), spec.short_side / 6, spec.short_side / 2))
         return replace(spec, tiling=Tiling(scale, overlap)), why
-    if small < _SMALLEST_GOOD and largest > spec.long_side:
+    if small < _COMFORTABLE and largest > spec.long_side:
         return spec.with_long_side(min(round_up(spec.long_side * _COMFORTABLE / small, 64), largest)), why
     return spec, why
 
@@ -100,9 +100,7 @@ def stride_for(samples: Sequence[Sample], spec: InputSpec) -> int:
 
 
 def on_stride(stride: int, anchors: Sequence[Sequence[float]]) -> str:
-    cost = (
-        f"for objects under {_NEEDS_STRIDE_8} px; steps take about twice as long" if stride == 8 else "the faster one"
-    )
+    cost = f"which finds objects under {_NEEDS_STRIDE_8} px" if stride == 8 else "the faster one"
     return f"Stride {stride} ({cost}). Anchors of {', '.join(f'{size:g}' for level in anchors for size in level)} px."
 
 

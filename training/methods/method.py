@@ -10,7 +10,7 @@ import keras
 import numpy as np
 
 from model import labels, pretrained
-from model.config import DetectorConfig, InputSpec
+from model.config import Backing, DetectorConfig, InputSpec
 from model.errors import UserError
 from model.files import sha256
 from model.network.blocks import State
@@ -31,6 +31,7 @@ from training.inputs.features import Features
 from training.methods import kept_heads
 from training.methods.inheritance import inherit
 from training.methods.parent import Parent
+from training.methods.survey import Survey
 from training.options import ModelOptions
 
 
@@ -49,31 +50,46 @@ class Method(ABC):
     def losses(self) -> LossFunction: ...
 
     @abstractmethod
-    def config(self, spec: InputSpec, samples: Sequence[Sample], adapt: bool) -> tuple[DetectorConfig, list[str]]:
+    def config(
+        self, spec: InputSpec, samples: Sequence[Sample], adapt: bool, survey: Survey
+    ) -> tuple[DetectorConfig, list[str]]:
         """The network for this input, and the reasons in words. Without `adapt`, only flags change its geometry."""
 
     @abstractmethod
-    def recipe(self, config: DetectorConfig, photos: int, examples: Sequence[Example]) -> Recipe:
+    def recipe(self, config: DetectorConfig, photos: int, examples: Sequence[Example], survey: Survey) -> Recipe:
         """Before the flags of the schedule have their say."""
 
-    def plan(self, dataset: Dataset, replicas: int = 1, begun: Begun | None = None) -> Plan:
-        choices, parent = self.choices, self.parent
+    def survey(self, dataset: Dataset) -> Survey:
+        """What the plan takes from the photos themselves."""
+        return Survey()
+
+    def plan(
+        self, dataset: Dataset, replicas: int = 1, begun: Begun | None = None, survey: Survey | None = None
+    ) -> Plan:
+        choices, survey = self.choices, survey or Survey()
         classes = begun.classes if begun else self._classes(dataset)
         numbers = np.array(labels.match(dataset.classes, classes), np.int32)
         samples = [replace(sample, classes=numbers[sample.classes]) for sample in dataset.splits["train"]]
         if begun:
             config, notes = begun.config, ["An earlier release began this run. Its network stays as it is."]
         else:
-            config, notes = self._fitted_config(classes, samples)
+            config, notes = self._fitted_config(classes, samples, survey)
 
         examples = training_examples(samples, config.input)
-        recipe = self._with_flags(self.recipe(config, len(samples), examples), len(examples), replicas)
+        recipe = self._with_flags(self.recipe(config, len(samples), examples, survey), len(examples), replicas)
         if begun:  # what its optimizer's state fits
             recipe = replace(recipe, trunk_from=begun.recipe.trunk_from, standardize=begun.recipe.standardize)
-        if parent and choices.keep_classes:  # a class that the data lists but never labels stays as it is
-            learnt = sorted({index for sample in samples for index in sample.classes.tolist()})
-            config = replace(config, kept=tuple(kept_heads.left_of(parent.model, learnt).values()))
-            recipe = replace(recipe, only_classes=tuple(index + 1 for index in learnt))
+        staying = set[int]()
+        if choices.keep_classes:  # a class that the data lists but never labels stays as it is
+            learnt = {index for sample in samples for index in sample.classes.tolist()}
+            staying = set(range(len(classes))) - learnt
+            recipe = replace(recipe, only_classes=tuple(sorted(index + 1 for index in learnt)))
+        backs = [] if begun else self.backings(config, classes, examples, survey)
+        kept = kept_heads.left_of(self.parent.model, staying, backs) if self.parent else {}
+        config = replace(config, kept=tuple(kept.values()), rivals=self._rivals(classes, staying, survey))
+        if backs:
+            names = ", ".join(classes[each.ours] for each in backs)
+            notes.append(f"The default model's heads stay, and go on finding what they know: {names}.")
 
         order = BatchOrder(examples, recipe, choices.seed, len(classes))
         usual = begun.steps if begun else order.steps_per_epoch * recipe.epochs
@@ -86,7 +102,18 @@ class Method(ABC):
             f"{steps} steps of {recipe.batch_size} images: {steps / order.steps_per_epoch:.3g} epochs."
         )
         return Plan(
-            self.preset, config, classes, recipe, order, steps, choices.seed, self.start, notes, usual, bool(begun)
+            self.preset,
+            config,
+            classes,
+            recipe,
+            order,
+            steps,
+            choices.seed,
+            self.start,
+            notes,
+            usual,
+            bool(begun),
+            tuple(kept),
         )
 
     @property
@@ -112,8 +139,7 @@ class Method(ABC):
             origin = f"Continuing from {self.choices.init}" if parent.stored else "Starting from the default model"
             say(f"{origin}, which knows {known} of these {len(plan.classes)} classes.")
             state = inherit(state, inherited, plan.classes, parent.model.classes, cautious=self.choices.keep_classes)
-            if plan.config.kept:
-                state |= kept_heads.weights(parent.model, inherited, [n - 1 for n in plan.recipe.only_classes])
+            state |= kept_heads.weights(inherited, plan.kept_from)
         detector.load(state | self.first_heads(plan, state, inherited))
         return detector
 
@@ -129,13 +155,27 @@ class Method(ABC):
         """With what validation decides after the steps."""
         return weights
 
+    def backings(
+        self, config: DetectorConfig, classes: list[str], examples: Sequence[Example], survey: Survey
+    ) -> list[Backing]:
+        """The classes that the default model's heads are to find too."""
+        return []
+
+    def _rivals(self, classes: list[str], staying: set[int], survey: Survey) -> tuple[tuple[int, tuple[int, ...]], ...]:
+        inherited = [each for each in self.network.rivals if each[0] in staying]
+        numbered = {labels.find(name, classes): labels.match(names, classes) for name, names in survey.rivals.items()}
+        added = [(k, tuple(n for n in rivals if n in staying)) for k, rivals in numbered.items() if k is not None]
+        return tuple(each for each in inherited + added if each[1])
+
     def _classes(self, dataset: Dataset) -> list[str]:
         kept = self.parent.model.classes if self.parent and self.choices.keep_classes else []
         return kept + [
             n for n, k in zip(dataset.classes, labels.match(dataset.classes, kept), strict=True) if k is None
         ]
 
-    def _fitted_config(self, classes: list[str], samples: Sequence[Sample]) -> tuple[DetectorConfig, list[str]]:
+    def _fitted_config(
+        self, classes: list[str], samples: Sequence[Sample], survey: Survey
+    ) -> tuple[DetectorConfig, list[str]]:
         choices, network = self.choices, self.network
         reshaping = choices.stride or choices.anchor_sizes or choices.roi_pool or choices.encoder is False
         if choices.keep_classes and (reshaping or choices.unfreeze or (choices.dinov2 is False and network.dinov2)):
@@ -155,7 +195,7 @@ class Method(ABC):
         # Kept classes learn nothing new, so deep images must look as they did.
         spec = network.input if choices.keep_classes else replace(network.input, contrast="range")
         spec, notes = sizing.fit_input(spec, samples, choices, adapt)
-        config, reasons = self.config(spec, samples, adapt)
+        config, reasons = self.config(spec, samples, adapt, survey)
         trains_masks, remarks = self._on_outlines(samples)
         return replace(config, masks=trains_masks), notes + reasons + remarks
 
@@ -177,6 +217,9 @@ class Method(ABC):
         rate = recipe.learning_rate * growth if choices.learning_rate is None else choices.learning_rate
         if choices.unfreeze and not recipe.trunk_from:
             recipe = replace(recipe, trunk_from=16, trunk_rate=0.02)
+        flip = recipe.flip and not choices.no_flip
         # With a frozen trunk, a small dataset gets zoomed and cropped views too, until it has about 300.
         views = recipe.views if recipe.trunk_from else 2 * min(max(round(150 / examples), 1), 4)
-        return replace(recipe, batch_size=batch_size, learning_rate=rate, flip=not choices.no_flip, views=views)
+        return replace(
+            recipe, batch_size=batch_size, learning_rate=rate, flip=flip, turns=flip and recipe.turns, views=views
+        )

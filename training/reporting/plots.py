@@ -4,13 +4,13 @@ import io
 import itertools
 import warnings
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
 from model.errors import printable
+from training.evaluation.input_sizes import InputSize
 from training.evaluation.scores import Scores
 from training.reporting.metrics_file import losses
 
@@ -28,20 +28,6 @@ _CURVES = {
     "Validation": {"map50": "mAP@0.5", "map": "mAP@[.5:.95]"},
     "Learning rate": {"learning_rate": "learning rate"},
 }
-
-
-class InputSize(NamedTuple):
-    """How a model does at one size of input."""
-
-    long_side: int
-    map50: float | None
-    map: float | None
-    milliseconds: float  # for an image
-    is_served: bool
-
-    @property
-    def title(self) -> str:
-        return f"{self.long_side} px{' (served)' if self.is_served else ''}"
 
 
 def png(figure: Figure) -> bytes:

@@ -10,13 +10,14 @@ import numpy as np
 from model.config import InputSpec
 from model.files import write_atomically
 from model.imaging import drawing
-from training.console import say, score_text
+from training.console import say
 from training.datasets.records import Dataset, Kind
+from training.evaluation import input_sizes
+from training.evaluation.input_sizes import InputSize
 from training.evaluation.mistakes import Verdict
 from training.evaluation.scores import Scores, Table
 from training.inputs.examples import open_picture
 from training.reporting import metrics_file, pages, plots, verdict
-from training.reporting.plots import InputSize as InputSize
 
 _WORST, _SIDE = 9, 960
 _RIGHT, _WRONG, _MISSED = "#1b7f3b", "#d7263d", "#1f5fd0"
@@ -54,7 +55,7 @@ class Report:
             "notes": notes,
             "curves": {title: plots.png(chart) for title, chart in curves.items()},
             "coverage": verdict.on_coverage(covered, dataset.classes, "training" if run else "scored"),
-            "speeds": _speed_table(sizes) if sizes else None,
+            "speeds": Table(*input_sizes.table(sizes)) if sizes else None,
             "speed_chart": plots.png(plots.accuracy_against_time(sizes)) if sizes else None,
             "problems": [str(problem).removeprefix(".: ") for problem in dataset.problems],
         }
@@ -79,13 +80,6 @@ class Report:
         write_atomically(path, self.html(version).encode())
         if version is None:
             say(f"Report: {path}")
-
-
-def _speed_table(sizes: Sequence[InputSize]) -> Table:
-    return Table(
-        ["input size", "ms an image", "mAP@0.5", "mAP@[.5:.95]"],
-        [[size.title, f"{size.milliseconds:.0f}", score_text(size.map50), score_text(size.map)] for size in sizes],
-    )
 
 
 def _figure(dataset: Dataset, judged: Verdict) -> tuple[str, bytes, bytes]:

@@ -32,6 +32,7 @@ class Edges(Source):
     ("config", "names"),
     [
         (replace(tiny.CASCADE, encoder=True, dinov2=Dinov2Config(layers=(1,))), "res3 res4 res5 encoder dinov2"),
+        (replace(tiny.CASCADE, coarsest=16, dinov2=Dinov2Config(layers=(1,))), "res3 res4 dinov2"),
         (replace(tiny.CONFIG, trunk="vgg16", neck="none"), "conv5"),
     ],
 )

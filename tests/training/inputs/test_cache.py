@@ -16,14 +16,14 @@ EXAMPLE = all_views(sample([], size=(128, 96), name="a.png"), tiny.CONFIG.input)
 
 @pytest.fixture
 def cache(tmp_path):
-    """weight -> a cache whose `calls` tell, for each extraction, whether it had to be exact."""
+    """weight -> a cache whose `calls` are the sizes of its extractions."""
     (tmp_path / "a.png").write_bytes(PNG)
 
     def make(weight=1.0, contrast="bits"):
         calls, spec, specs = [], replace(tiny.CONFIG.input, contrast=contrast), map_specs(tiny.CONFIG)
 
-        def extract(pixels, sizes, exact):
-            calls.append(exact)
+        def extract(pixels, sizes):
+            calls.extend(sizes)
             return dict.fromkeys(specs, MAP[None])
 
         made = FeatureCache(tmp_path / "cache", tmp_path, spec, specs, {n: f"{n}-{weight}" for n in specs}, extract)
@@ -38,13 +38,14 @@ def test_eight_bits_keep_each_channel_to_half_a_step_of_its_own_range():
     assert (error <= np.ptp(MAP, (0, 1)) / 509).all()
 
 
-def test_a_view_is_computed_once_for_each_trunk_mirroring_and_precision(cache):
-    examples = [EXAMPLE, replace(EXAMPLE, flip=True), replace(EXAMPLE, exact=True)]
+def test_a_view_is_computed_once_for_each_trunk_mirroring_and_turn(cache):
+    examples = [EXAMPLE, replace(EXAMPLE, flip=True), replace(EXAMPLE, turns=1)]
+    sizes = [(96, 128), (96, 128), (128, 96)]
     first, again, other = cache(), cache(), cache(weight=2.0)
     for each in (first, again, other):
         each.fill(examples, lambda: None)
         np.testing.assert_array_equal(each.get(EXAMPLE)["res5"].codes, CodedMap.of(MAP).codes)
-    assert (first.calls, again.calls, other.calls) == ([False, False, True], [], [False, False, True])
+    assert (first.calls, again.calls, other.calls) == (sizes, [], sizes)
 
 
 def test_and_for_each_rule_for_deep_images(cache):

@@ -1,4 +1,4 @@
-"""Outlines stay on their objects through flips, zooms, tiles and mosaics."""
+"""Outlines stay on their objects through flips, turns, zooms, tiles and mosaics."""
 
 from dataclasses import replace
 
@@ -35,7 +35,14 @@ def targets(sample, spec=InputSpec(192, 256), recipe=RECIPE, step=0):  # noqa: B
 
 
 @pytest.mark.parametrize("tiling", [None, Tiling(1.5, 96)])
-@pytest.mark.parametrize("recipe", [RECIPE, replace(RECIPE, canvas=(320, 384), mosaics=1)])
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        RECIPE,
+        replace(RECIPE, canvas=(320, 384), mosaics=1),
+        replace(RECIPE, canvas=(320, 384), zooms=(0.7, 1.5), turns=True),
+    ],
+)
 def test_a_target_is_what_the_canvas_shows_in_its_box(sample, tmp_path, tiling, recipe):
     spec, errors = InputSpec(192, 256, tiling=tiling), []
     for step in range(12):

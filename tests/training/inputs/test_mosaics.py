@@ -29,7 +29,7 @@ def order(samples=None, recipe=RECIPE):
 
 def painted(example):
     """Each object in its class's number, and each ignored box in 9."""
-    pixels = np.zeros((*example.view.shape, 3), np.uint8)
+    pixels = np.zeros((*example.shape, 3), np.uint8)
     for (xmin, ymin, xmax, ymax), label in zip(*example.targets(), strict=True):
         pixels[round(ymin) : round(ymax), round(xmin) : round(xmax)] = 9 if label == IGNORED else label
     return pixels
@@ -43,7 +43,7 @@ def test_every_box_lies_on_its_object_and_no_object_lacks_one():
     batches, pieces = order(), set()
     for step in range(30):
         canvases = batches.canvases(step)
-        (pixels,), _, (boxes, labels, _), *_ = assemble(canvases, [0], load, batches.most_boxes, np.zeros(2))
+        (pixels,), _, (boxes, labels, *_), *_ = assemble(canvases, [0], load, batches.most_boxes, np.zeros(2))
         pieces.add(len(canvases[0].pieces))
         left = pixels[0, ..., 0].copy()
         for box, label in zip(boxes[0].round().astype(int), labels[0], strict=True):

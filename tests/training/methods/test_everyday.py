@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import safetensors.numpy
 
 from training.methods.transfer import everyday
 from training.methods.transfer.everyday import Everyday
@@ -34,6 +35,6 @@ def test_a_class_with_too_few_photos_or_a_known_name_always_passes(reason):
 
 
 def test_the_statistics_survive_their_file(tmp_path):
-    Everyday.of(things(4000, 0)).save(tmp_path / "everyday")
-    direction = Everyday.read(tmp_path / "everyday").towards(things(1, 5, 3.0))[0]
+    safetensors.numpy.save_file(Everyday.of(things(4000, 0)).tensors("res5"), tmp_path / "everyday")
+    direction = Everyday.read(tmp_path / "everyday", "res5").towards(things(1, 5, 3.0))[0]
     assert np.std(things(4000, 6) @ direction) == pytest.approx(1, abs=0.25)

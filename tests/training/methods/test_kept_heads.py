@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from model.config import DetectorConfig, Dinov2Config, HeadConfig, KeptHeads
+from model.config import Backing, DetectorConfig, Dinov2Config, HeadConfig, KeptHeads
 from model.store.manifest import Description, Provenance
 from training.methods import kept_heads
 
@@ -14,8 +14,8 @@ WEIGHTS = {"trunk.conv1.kernel": "shared", "kept0.head.iou.bias": "pets", "head.
 
 
 def keep(parent, weights, config, learnt):
-    kept = tuple(kept_heads.left_of(parent, learnt).values())
-    return replace(config, kept=kept), kept_heads.weights(parent, weights, learnt)
+    kept = kept_heads.left_of(parent, set(range(len(parent.classes))) - set(learnt))
+    return replace(config, kept=tuple(kept.values())), kept_heads.weights(weights, list(kept))
 
 
 def test_a_second_addition_keeps_both_earlier_heads():
@@ -36,3 +36,12 @@ def test_kept_heads_read_and_select_as_they_did():
 def test_heads_whose_classes_are_all_learnt_again_are_dropped():
     config, state = keep(PARENT, WEIGHTS, DetectorConfig(), learnt=[0, 1])
     assert (config.kept, state) == ((KeptHeads(3, (2,)),), {"kept0.head.iou.bias": "helmets"})
+
+
+def test_the_default_models_heads_go_on_backing_a_class_through_later_runs():
+    first, again = Backing(14, 0), Backing(14, 5, (20, 90))
+    parent = PARENT.model_copy(
+        update={"config": DetectorConfig(kept=(KeptHeads(80, (), is_default=True, backs=(first,)),))}
+    )
+    assert [heads.backs for heads in kept_heads.left_of(parent, {0, 1, 2}).values()] == [(first,), ()]
+    assert kept_heads.left_of(parent, (), [again]) == {"kept0.": KeptHeads(80, (), is_default=True, backs=(again,))}

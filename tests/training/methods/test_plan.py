@@ -4,24 +4,61 @@ from dataclasses import replace
 
 import pytest
 
-from model.config import DetectorConfig, Dinov2Config, KeptHeads
+from model.config import Backing, DetectorConfig, Dinov2Config, KeptHeads
 from model.errors import UserError
+from model.network.backbone import map_specs
 from model.presets import DEFAULT
 from tests.support.plans import choices, dataset
 from training.methods import Classic, Transfer, method_for
+from training.methods.survey import Survey
 
 HEAD = replace(DEFAULT.head, exclusive=True, verifier=True, probe=True)
 
 
-def plan(*flags, **data):
-    return method_for(choices(*flags)).plan(dataset(**data))
+def plan(*flags, survey=None, **data):
+    return method_for(choices(*flags)).plan(dataset(**data), survey=survey)
 
 
-def test_a_run_starts_from_the_default_model_at_either_stride():
-    small, large = plan(side=55), plan(side=150)
-    assert (type(method := method_for(choices())), method.parent.model.config) == (Transfer, DEFAULT)
-    assert small.config == replace(DEFAULT, dinov2=Dinov2Config(), head=HEAD)
-    assert (large.config.stride, large.config.rpn.anchor_sizes) == (16, ((48, 88, 164, 304),))
+def test_a_run_starts_from_the_default_model_at_its_stride_however_large_the_objects():
+    assert (type(method := method_for(choices())), method.parent.model.config.neck) == (Transfer, "context")
+    assert plan(side=55).config == plan(side=150).config == replace(DEFAULT, dinov2=Dinov2Config(), head=HEAD)
+    assert plan("--stride", 16).config.rpn.anchor_sizes == ((48, 88, 164, 304),)
+
+
+def test_many_photos_get_finer_patches_and_small_objects_a_larger_input():
+    assert [plan(photos=count).config.dinov2.patch for count in (49, 50)] == [24, 19]
+    assert [plan(side=side).config.input.long_side for side in (41, 36, 29)] == [512, 576, 768]
+
+
+def test_foreign_objects_train_without_the_layers_that_know_everyday_ones_and_are_turned():
+    foreign = Survey(familiar=False, foreign=True, turns=True)
+    made = plan(survey=foreign)
+    assert (list(map_specs(made.config)), made.recipe.turns) == (["res3", "res4", "dinov2"], True)
+    assert "encoder" in map_specs(plan("--encoder", survey=foreign).config)
+    assert list(map_specs(plan("--keep-classes", survey=foreign).config))[-2:] == ["encoder", "dinov2"]
+    assert not plan("--no-flip", survey=foreign).recipe.turns
+    assert not plan(survey=Survey(turns=True)).recipe.turns
+
+
+def test_classes_that_a_mirror_swaps_are_not_mirrored():
+    order = plan(survey=Survey(mirrors=False)).order
+    assert not any(view.flip for view in order.first_showings(999))
+
+
+@pytest.mark.parametrize(
+    ("precise", "photos", "taught"), [(True, 30, (0, 0)), (False, 30, (120, 120)), (True, 300, (120, 120))]
+)
+def test_the_default_heads_stay_for_a_class_that_they_know(precise, photos, taught):
+    made = plan(survey=Survey(known={"couch": precise}), photos=photos)
+    assert made.config.kept == (KeptHeads(80, (), is_default=True, backs=(Backing(17, 1, taught),)),)
+    assert (made.config.own_classes(2), made.kept_from) == ((0, 1), ("",))
+    assert plan("--unfreeze", survey=Survey(known={"couch": precise})).config.kept == ()
+
+
+def test_an_added_class_leaves_their_objects_to_the_old_classes_that_it_is_not():
+    made = plan("--keep-classes", survey=Survey(rivals={"helmet": ["person", "sofa", "dog"]}))
+    named = [(made.classes[added], [made.classes[n] for n in older]) for added, older in made.config.rivals]
+    assert named == [("helmet", ["person", "dog"])]  # the sofa is learnt again
 
 
 @pytest.mark.parametrize(
@@ -35,7 +72,7 @@ def test_a_run_starts_from_the_default_model_at_either_stride():
         (["--keep-classes", "--dinov2"], True, True),
     ],
 )
-def test_dinov2_joins_the_encoder_unless_classes_are_added(flags, encoder, dinov2):
+def test_dinov2_joins_the_encoder_unless_known_classes_are_added(flags, encoder, dinov2):
     made = plan(*flags)
     assert (made.config.encoder, bool(made.config.dinov2), "DINOv2" in str(made.notes)) == (encoder, dinov2, dinov2)
 
@@ -79,7 +116,9 @@ def test_kept_classes_come_first_and_only_the_datas_train():
         kept.classes[17],
         kept.classes[80],
     ) == (81, "sofa", "helmet")
-    assert kept.config == replace(DEFAULT, head=HEAD, kept=(KeptHeads(80, (*range(17), *range(18, 80))),))
+    assert kept.config == replace(
+        DEFAULT, head=HEAD, kept=(KeptHeads(80, (*range(17), *range(18, 80)), is_default=True),)
+    )
     assert sorted(kept.recipe.only_classes) == [18, 81]
     assert kept.order.examples[0].targets()[1].tolist() == [81, 18]
 
@@ -90,9 +129,19 @@ def test_keeping_classes_refuses_what_would_lose_them(flags):
         plan("--keep-classes", *flags)
 
 
-def test_a_small_dataset_gets_zoomed_views_that_the_cache_holds():
-    small, large = plan("--epochs", 40), plan(photos=400)
-    cached = {(e.sample.name, e.view, e.flip) for e in small.order.first_showings(small.steps)}
-    assert 30 * 7 < len(cached) <= 30 * 8  # two zooms can round to the same size
-    assert {(e.sample.name, e.view, e.flip) for step in range(small.steps) for e in small.order[step]} == cached
-    assert len({e.view for e in large.order.first_showings(large.steps)}) == 1
+@pytest.mark.parametrize(("photos", "least", "most"), [(30, 8, 11), (400, 2.5, 3)])
+def test_the_cache_holds_every_view_that_a_canvas_shows_and_they_span_many_scales(photos, least, most):
+    made = plan("--steps", 500, photos=photos, survey=Survey(familiar=False, turns=True))
+
+    def keys(views):
+        return {(e.sample.name, e.view, e.flip, e.turns) for e in views}
+
+    shown = [
+        piece.example for step in range(made.steps) for canvas in made.order.canvases(step) for piece in canvas.pieces
+    ]
+    cached = keys(made.order.first_showings(made.steps))
+    assert keys(shown) <= cached
+    assert least * photos < len(cached) <= most * photos
+    zooms = [view.view.zoom[0] / made.order.examples[0].view.zoom[0] for view in shown]
+    assert (min(zooms), max(zooms)) == pytest.approx((0.2, 2), abs=0.01)
+    assert len({(view.flip, view.turns) for view in shown}) == 8

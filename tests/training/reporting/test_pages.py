@@ -9,9 +9,10 @@ from tests.support.datasets import put
 from tests.support.pictures import PNG, RED_BOX
 from tests.support.samples import found, grid, sample
 from training.datasets.records import Dataset
+from training.evaluation.input_sizes import InputSize
 from training.evaluation.scores import Table, score
 from training.reporting import pages, plots
-from training.reporting.report import Course, InputSize, Report
+from training.reporting.report import Course, Report
 
 PHONE = {"width": 360, "height": 640}
 SIZES = [InputSize(768, 0.8, 0.5, 130, False), InputSize(384, 0.6, 0.3, 31, False), InputSize(512, 0.79, 0.5, 60, True)]

@@ -16,6 +16,7 @@ from training.inputs import sizing
 from training.inputs.examples import Example, all_views
 from training.methods.classic.losses import classic_losses
 from training.methods.method import Method
+from training.methods.survey import Survey
 
 # Ren et al.: one image a step, 60,000 steps at 0.001 and 20,000 at 0.0001, which is 16 passes over VOC07.
 _PAPER = Recipe(
@@ -45,7 +46,9 @@ class Classic(Method):
     def losses(self) -> LossFunction:
         return classic_losses
 
-    def config(self, spec: InputSpec, samples: Sequence[Sample], adapt: bool) -> tuple[DetectorConfig, list[str]]:
+    def config(
+        self, spec: InputSpec, samples: Sequence[Sample], adapt: bool, survey: Survey
+    ) -> tuple[DetectorConfig, list[str]]:
         choices, network = self.choices, self.network
         if choices.dinov2:
             raise UserError("DINOv2 joins the default model's neck, which this model lacks. Leave out --dinov2.")
@@ -62,7 +65,7 @@ class Classic(Method):
         rpn, head = replace(rpn, anchor_sizes=anchors), replace(head, pool=choices.roi_pool or head.pool)
         return replace(network, input=spec, stride=stride, rpn=rpn, head=head), notes
 
-    def recipe(self, config: DetectorConfig, photos: int, examples: Sequence[Example]) -> Recipe:
+    def recipe(self, config: DetectorConfig, photos: int, examples: Sequence[Example], survey: Survey) -> Recipe:
         recipe, usual, proposals = RECIPES[self.preset], sizing.crowd(examples).usual, config.rpn.proposals
         sampling = replace(
             recipe.sampling,

@@ -6,12 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from model.config import SAME_OBJECT, DetectorConfig, Dinov2Config, InputSpec, Shape, round_up
-from model.imaging.detections import pairwise_iou
+from model import bundled, labels
+from model.config import SAME_OBJECT, Backing, DetectorConfig, Dinov2Config, InputSpec, Shape, round_up
+from model.imaging.detections import areas, pairwise_iou
 from model.network.blocks import State
 from model.presets import DEFAULT
+from model.store.manifest import Description
 from training.console import say
-from training.datasets.records import Kind, Sample
+from training.datasets.records import Dataset, Kind, Sample
 from training.engine.plan import Plan
 from training.engine.recipe import Recipe, Sampling
 from training.engine.step import LossFunction
@@ -22,7 +24,9 @@ from training.inputs import sizing
 from training.inputs.examples import Example
 from training.inputs.features import Features
 from training.methods.inheritance import move_anchors
+from training.methods.kept_heads import heads_of
 from training.methods.method import Method
+from training.methods.survey import Survey, look_at
 from training.methods.transfer import preparation
 from training.methods.transfer.losses import quality_losses
 from training.methods.transfer.probing import COVERED
@@ -33,7 +37,12 @@ RECIPE = Recipe(
 )  # fmt: skip
 
 _LEAST_SHOWN = 640  # views in a run: with fewer, the heads are still learning at its end
-_MOST_PATCHES = 32  # of DINOv2's, along the long side: attention costs their fourth power
+_ZOOMS = tuple(2 ** (quarter / 4) for quarter in range(-4, 5))  # few, since a GPU tunes itself for each shape
+_DISTANT = 0.12
+DINOV2 = Dinov2Config(patch=19)
+_COARSE_PATCH, _MANY_PHOTOS = 24, 50  # fewer photos gain nothing from finer patches
+_MOST_PATCHES = 40  # along the long side: attention costs their fourth power
+_FEW_BOXES = 300  # of a class: from more, new heads learn all that the default model knows of their sizes
 _SHARED_BOXES = 0.01  # if more of the boxes lie on one of another class, an object can have two classes
 
 
@@ -45,9 +54,14 @@ class Transfer(Method):
     def losses(self) -> LossFunction:
         return quality_losses
 
-    def config(self, spec: InputSpec, samples: Sequence[Sample], adapt: bool) -> tuple[DetectorConfig, list[str]]:
+    def survey(self, dataset: Dataset) -> Survey:
+        return look_at(dataset) if self._has_default_heads else Survey()
+
+    def config(
+        self, spec: InputSpec, samples: Sequence[Sample], adapt: bool, survey: Survey
+    ) -> tuple[DetectorConfig, list[str]]:
         choices, network = self.choices, self.network
-        stride = choices.stride or (sizing.stride_for(samples, spec) if adapt else network.stride)
+        stride = choices.stride or (8 if adapt else network.stride)  # at 16, small objects are lost
         rpn, head = sizing.fit_counts(network, samples, spec, depth=3)  # a trained RPN needs few candidates
         if stride != network.stride or choices.anchor_sizes:
             rpn = replace(rpn, anchor_sizes=_anchors_by_level(choices.anchor_sizes, stride))
@@ -59,30 +73,71 @@ class Transfer(Method):
             verifier=network.trunk == "resnet50" and not choices.unfreeze,
             probe=not choices.unfreeze and len({index for sample in samples for index in sample.classes.tolist()}) > 1,
         )
-        # A stored parent, and one whose classes stay, keeps the sources that it has.
+        # A stored parent keeps the sources that it has. So does one whose classes stay, if it knows the new ones.
         is_free, dinov2 = not (choices.init or choices.keep_classes), None
-        if (is_free or network.dinov2) if choices.dinov2 is None else choices.dinov2:
-            dinov2 = network.dinov2 or Dinov2Config(min(max(Dinov2Config.patch, spec.long_side // _MOST_PATCHES), 64))
-        encoder = network.encoder if choices.encoder is None else choices.encoder
+        is_useful = is_free or network.dinov2 or (choices.keep_classes and not survey.familiar)
+        if is_useful if choices.dinov2 is None else choices.dinov2:
+            patch = DINOV2.patch if len(samples) >= _MANY_PHOTOS else _COARSE_PATCH
+            dinov2 = network.dinov2 or replace(DINOV2, patch=min(max(patch, spec.long_side // _MOST_PATCHES), 64))
+        encoder, coarsest = network.encoder if choices.encoder is None else choices.encoder, network.coarsest
 
         notes = [sizing.on_stride(stride, rpn.anchor_sizes)]
         if dinov2:
-            notes.append(
-                "DINOv2's features carry to pictures unlike COCO's. The model takes about 1.6 times as long with them; "
-                "see --no-dinov2."
-            )
+            notes.append("DINOv2's features carry to pictures unlike COCO's. The model is faster with --no-dinov2.")
+        if is_free and dinov2 and survey.foreign and not (choices.encoder or choices.unfreeze):
+            encoder, coarsest = False, 16
+            notes.append("The default model finds none of these objects, so the layers that know its own are left out.")
+        if not survey.mirrors:
+            notes.append("One class looks like another in a mirror, so no view is mirrored.")
         if not head.exclusive:
             notes.append("Some objects are labelled with two classes, so the model may report both.")
-        return replace(network, input=spec, stride=stride, encoder=encoder, dinov2=dinov2, rpn=rpn, head=head), notes
+        network = replace(network, coarsest=coarsest, encoder=encoder, dinov2=dinov2)
+        return replace(network, input=spec, stride=stride, rpn=rpn, head=head), notes
 
-    def recipe(self, config: DetectorConfig, photos: int, examples: Sequence[Example]) -> Recipe:
+    def backings(
+        self, config: DetectorConfig, classes: list[str], examples: Sequence[Example], survey: Survey
+    ) -> list[Backing]:
+        """At the sizes that the photos lack. At all sizes, if the photos are few and drawn as it draws them."""
+        choices = self.choices
+        if choices.unfreeze or choices.roi_pool or choices.anchor_sizes or config.stride != 8 or not config.encoder:
+            return []  # those heads would not fit
+        boxes, numbers = map(np.concatenate, zip(*(example.targets() for example in examples), strict=True))
+        known, backs = Description.model_validate_json(bundled.DESCRIPTION.read_bytes()).classes, []
+        for name, is_precise in survey.known.items():
+            ours, theirs = labels.find(name, classes), labels.find(name, known)
+            if ours is not None and theirs is not None and len(sides := np.sqrt(areas(boxes[numbers == ours + 1]))):
+                least, most = np.percentile(sides, [5, 95]).round().tolist()
+                backs.append(Backing(theirs, ours, (0, 0) if is_precise and len(sides) < _FEW_BOXES else (least, most)))
+        return backs
+
+    @property
+    def _has_default_heads(self) -> bool:
+        return self.parent is not None and any(heads.is_default for heads in heads_of(self.parent.model).values())
+
+    def recipe(self, config: DetectorConfig, photos: int, examples: Sequence[Example], survey: Survey) -> Recipe:
         usual = sizing.crowd(examples).usual
         regions, cells = min(max(64, round_up(3 * usual, 16)), 256), min(max(32, round_up(6 * usual)), 512)
         sampling = Sampling(regions=regions, cells=cells, proposals=max(100, regions), candidates=max(160, 2 * regions))
-        cost = config.input.short_side * config.input.long_side / (DEFAULT.input.short_side * DEFAULT.input.long_side)
-        epochs = epochs_for(photos, len(examples), max(cost, 1))
+        # A few photos of what the default model knows would teach the heads less than they would make them forget.
+        classes = {index for example in examples for index in example.sample.classes.tolist()}
+        pace = min(max(photos / 400, 0.25), 1) if len(survey.known) == len(classes) else 1
         outlines = min(max(4, round(usual)), 8) if config.masks else 0
-        return replace(RECIPE, sampling=sampling, canvas=canvas_for(examples), epochs=epochs, outlines=outlines)
+        turns = survey.turns and not survey.familiar  # everyday things have a top and a bottom
+        recipe = replace(
+            RECIPE,
+            learning_rate=pace * RECIPE.learning_rate,
+            zooms=_ZOOMS,
+            distant=_DISTANT,
+            flip=survey.mirrors,
+            turns=turns,
+        )
+        return replace(
+            recipe,
+            sampling=sampling,
+            canvas=canvas_for(examples),
+            epochs=epochs_for(photos, len(examples)),
+            outlines=outlines,
+        )
 
     def first_heads(self, plan: Plan, state: State, inherited: State) -> State:
         if self.parent:
@@ -106,12 +161,9 @@ class Transfer(Method):
         return silenced
 
 
-def epochs_for(photos: int, examples: int, cost: float) -> int:
-    """32 passes over 20 images, 8 over 200, 3 over 4,000. `cost` is a view's pixels, against the preset's.
-
-    Large views and tiles hold more objects each, so they get fewer passes, and the work grows slowly with the photos.
-    """
-    shown = min(58 * examples**0.63 / cost**0.5, 100 * max(photos, 450) ** 0.63 / cost)
+def epochs_for(photos: int, examples: int) -> int:
+    """32 passes over 20 images, 8 over 200, 3 over 4,000. Tiles get fewer, so the work grows slowly with the photos."""
+    shown = min(58 * examples**0.63, 100 * max(photos, 450) ** 0.63)
     return min(max(round(max(shown, _LEAST_SHOWN) / examples), 1 if examples > photos else 2), 100)
 
 

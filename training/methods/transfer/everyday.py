@@ -1,4 +1,4 @@
-"""Fitting the verifier: each class against what everyday photos look like to the default trunk.
+"""Fitting the verifier: each class against what everyday photos look like in a frozen map.
 
 A linear discriminant needs only the mean and the covariance of its negatives (Hariharan et al. 2012). Those ship with
 the default model, so a run on a few photos learns what its objects are not, from no photos of anything else.
@@ -36,13 +36,15 @@ class Everyday(NamedTuple):
         return cls(vectors.mean(0), directions[:, -main:], np.append(variances[-main:], variances[:-main].mean()))
 
     @classmethod
-    def read(cls, path: Path) -> "Everyday":
-        return cls(**{name: value.astype(np.float32) for name, value in safetensors.numpy.load_file(path).items()})
+    def read(cls, path: Path, name: str) -> "Everyday":
+        """Those of the map of that name."""
+        stored = safetensors.numpy.load_file(path)
+        return cls(*(stored[f"{name}/{part}"].astype(np.float32) for part in cls._fields))
 
-    def save(self, path: Path) -> None:
-        types = np.float32, np.float16, np.float32
-        tensors = {name: np.ascontiguousarray(v, t) for (name, v), t in zip(self._asdict().items(), types, strict=True)}
-        path.write_bytes(safetensors.numpy.save(tensors))
+    def tensors(self, name: str) -> dict[str, np.ndarray]:
+        """What the file holds for that map."""
+        parts = zip(self._fields, self, (np.float32, np.float16, np.float32), strict=True)
+        return {f"{name}/{part}": np.ascontiguousarray(value, kind) for part, value, kind in parts}
 
     def towards(self, centres: np.ndarray) -> np.ndarray:
         """For each of the centres [N, C], the discriminant along which everyday vectors have a deviation of 1."""

@@ -39,15 +39,16 @@ def standardization(plan: Plan, features: Features) -> Standardization:
 
 
 def verifier_and_probe(plan: Plan, features: Features, has_validation: bool, minutes: float | None = None) -> State:
-    head, count, probed = plan.config.head, len(plan.classes), probe.reads(map_specs(plan.config))
+    head, count, specs = plan.config.head, len(plan.classes), map_specs(plan.config)
+    verified, probed = verifier.reads(specs), probe.reads(specs)
     if not (head.verifier or head.probe):
         return {}
 
     def describe(example: Example) -> list[np.ndarray]:
         boxes, numbers = example.targets()
         boxes = boxes[None, numbers > 0]
-        maps = {name: level[None] for name, level in features.of_view(example, [verifier.READS, *probed]).items()}
-        vectors = [verifier.describe(maps, boxes)]
+        maps = {name: level[None] for name, level in features.of_view(example, [verified, *probed]).items()}
+        vectors = [verifier.describe(maps[verified], specs[verified].stride, boxes)]
         vectors += [box_means(maps[name], part) for name in probed for part in probe.parts(boxes)]
         photo = np.repeat(example.sample.digest, boxes.shape[1])
         return [numbers[numbers > 0] - 1, photo, *(each[0].numpy() for each in vectors)]
@@ -59,7 +60,7 @@ def verifier_and_probe(plan: Plan, features: Features, has_validation: bool, min
     matches = labels.match(plan.classes, Description.model_validate_json(bundled.DESCRIPTION.read_bytes()).classes)
     known, state = {index for index, match in enumerate(matches) if match is not None}, State()
     if head.verifier:  # everyday photos are full of the known classes, so they are no negatives for those
-        state |= everyday.fit(everyday.Everyday.read(bundled.EVERYDAY), coarse, classes, photos, count, known)
+        state |= everyday.fit(everyday.Everyday.read(bundled.EVERYDAY, verified), coarse, classes, photos, count, known)
     if head.probe:  # the head has seen thousands of those, so only validation can give the probe a say in them
         by_map = list(zip(means[::2], means[1::2], strict=True))
         state |= probing.fit(by_map, classes, photos, count, () if has_validation else known)

@@ -11,6 +11,7 @@ COVERED = "probe.covered"
 _LEAST_PHOTOS = 3  # that show a class, for the probe to cover it
 _FOLDS = 5
 _RIDGE = 0.05  # against vectors of about length one
+_BOLDNESS = 2  # the head has seen the same boxes, and is surer of them than it should be
 _CAUTION = 0.01  # keeps the weights finite where every box is told right
 
 
@@ -43,7 +44,7 @@ def fit(
         }
         prior = np.log(wanted.mean(0))
         opinions = [np.broadcast_to(prior, wanted.shape), *(ridge.unseen for ridge in ridges.values())]
-        of_prior, *weights = _stack(np.stack(opinions, -1), wanted)
+        of_prior, *weights = _BOLDNESS * _stack(np.stack(opinions, -1), wanted)
         for ((level, part), ridge), weight in zip(ridges.items(), weights, strict=True):
             kernels[level][:, part, covered], biases[level][part, covered] = weight * ridge.kernel, weight * ridge.bias
         biases[0][0, covered] += of_prior * prior

@@ -1,0 +1,89 @@
+"""What the default model makes of a few of the training photos. The plan follows from it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from model import labels
+from model.config import SAME_OBJECT
+from model.imaging.detections import Detections, areas, pairwise_iou
+from model.inference import loading, single_image
+from model.store.default_model import default_model
+from model.store.manifest import Description
+from training.datasets.records import Dataset, Kind, Sample
+from training.inputs.examples import open_picture
+from training.methods import orientation
+
+_PHOTOS, _PHOTOS_OF_A_CLASS, _MOST_PHOTOS = 16, 4, 80
+_FOUND = 1 / 3  # of a class's objects, under one name, for the default model to know that class
+_HARDLY_ANY = 0.03  # of all objects
+_PRECISE = 0.7  # of its detections of a class, for it to draw that class as the labels do
+_AKIN = 0.05  # of a class's objects, for a name that it gives them not to rule that class out
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The defaults assume nothing. Classes go by the data's names."""
+
+    familiar: bool = True  # it knows one of the classes, under whatever name
+    foreign: bool = False  # it finds hardly any of the objects at all
+    known: dict[str, bool] = field(default_factory=dict)  # the classes that it finds by name, and whether precisely
+    rivals: dict[str, list[str]] = field(default_factory=dict)  # for each class that it knows, those that it is not
+    mirrors: bool = True  # no class becomes another in a mirror
+    turns: bool = False  # nor when it is turned
+
+
+def look_at(dataset: Dataset) -> Survey:
+    folder, model = default_model()
+    backend, spec = loading.fastest(folder, model, device="cpu").backend, model.config.input
+    samples = list(_covering_the_classes(dataset.splits["train"]))
+    found = [single_image.detect(backend, spec, open_picture(dataset.root, sample, spec)) for sample in samples]
+    sure = [each.select(each.scores >= model.threshold) for each in found]
+    mirrors, turns = orientation.keeps_classes(dataset.root, samples)
+    return conclude(samples, sure, dataset.classes, model, mirrors, turns)
+
+
+def conclude(
+    samples: Sequence[Sample],
+    found: Sequence[Detections],
+    classes: Sequence[str],
+    model: Description,
+    mirrors: bool = True,
+    turns: bool = False,
+) -> Survey:
+    sides, names, seen = defaultdict(list), defaultdict[int, Counter[int]](Counter), 0
+    for sample, detections in zip(samples, found, strict=True):
+        boxes, own = sample.boxes[sample.kinds == Kind.OBJECT], sample.classes[sample.kinds == Kind.OBJECT]
+        on_it = pairwise_iou(boxes, detections.boxes) > SAME_OBJECT
+        for index, area, row in zip(own.tolist(), areas(boxes), on_it, strict=True):
+            sides[index].append(area / (sample.width * sample.height))
+            names[index].update(set(detections.classes[row].tolist()))
+            seen += bool(row.any())
+
+    known, rivals = {}, {}
+    for index, theirs in enumerate(labels.match(classes, model.classes)):
+        if max(names[index].values(), default=0) < max(_FOUND * (count := len(sides[index])), 1):
+            continue
+        akin = {number for number, times in names[index].items() if times >= _AKIN * count} | {theirs}
+        rivals[classes[index]] = [name for number, name in enumerate(model.classes) if number not in akin]
+        if theirs is not None and names[index][theirs] >= _FOUND * count:
+            # What is smaller than every labelled object says nothing of how the labels are meant.
+            drawn = sum(
+                np.sum((each.classes == theirs) & (areas(each.boxes) >= min(sides[index]) * s.width * s.height / 2))
+                for s, each in zip(samples, found, strict=True)
+            )
+            known[classes[index]] = bool(names[index][theirs] >= _PRECISE * drawn)
+    return Survey(bool(rivals), seen < _HARDLY_ANY * sum(map(len, sides.values())), known, rivals, mirrors, turns)
+
+
+def _covering_the_classes(samples: Sequence[Sample]) -> Iterator[Sample]:
+    shown, taken = Counter[int](), 0
+    for sample in sorted(samples, key=lambda sample: sample.digest):
+        classes = set(sample.classes[sample.kinds == Kind.OBJECT].tolist())
+        if classes and (taken < _PHOTOS or min(shown[index] for index in classes) < _PHOTOS_OF_A_CLASS):
+            shown.update(classes)
+            yield sample
+            if (taken := taken + 1) == _MOST_PHOTOS:
+                return
