@@ -13,9 +13,11 @@ from tests.support.service import Service
 @pytest.fixture(scope="module")
 def services(release, stored_by_each, tmp_path_factory):
     first, second = (shutil.copytree(stored_by_each.store, tmp_path_factory.mktemp("served") / "store") for _ in "ab")
+    # Left to itself, 0.3.0 times the two precisions, and either can win on so small a model.
+    settings = {"admin_token": "token", "precision": "int8" if (first / "1/model-int8.onnx").exists() else "float32"}
     with (
-        Service(first, cwd=release, env={"PYTHONPATH": str(release)}, admin_token="token") as then,
-        Service(second, admin_token="token") as now,
+        Service(first, cwd=release, env={"PYTHONPATH": str(release)}, **settings) as then,
+        Service(second, **settings) as now,
     ):
         yield then.serving(1), now.serving(1)
 
