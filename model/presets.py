@@ -9,7 +9,7 @@ from model.config import DetectorConfig, HeadConfig, InputSpec, RpnConfig
 class HubFile:
     repository: str
     revision: str
-    sha256: str | None
+    sha256: str
     prefix: str = ""  # of the trunk's tensors in the file
     filename: str = "model.safetensors"
 
@@ -31,7 +31,11 @@ _RESNET18 = HubFile(
     "491b427b45c94c7fb0e78b5474cc919aff584bbf",
     "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
 )
-_VGG16 = HubFile("timm/vgg16.tv_in1k", "main", None)
+_VGG16 = HubFile(
+    "timm/vgg16.tv_in1k",
+    "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",
+    "57b026918159a6bf9faf8405c3a551903768e7138989d9c6224a14227203fad8",
+)
 
 _INPUT = InputSpec(contrast="range")
 

@@ -68,7 +68,7 @@ def fetch(source: HubFile) -> Path:
                 f"Cannot download {relative} ({type(error).__name__}). Fetch {address} elsewhere, "
                 f"save it as <folder>/{relative}, and set {WEIGHTS_VARIABLE}=<folder>."
             ) from error
-    if source.sha256 and sha256(path) != source.sha256:
+    if sha256(path) != source.sha256:
         raise UserError(f"{path} is not the expected file: its SHA-256 differs. Replace it with {address}.")
     return path
 
