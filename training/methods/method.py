@@ -187,6 +187,10 @@ class Method(ABC):
             raise UserError(
                 "The encoder comes with the default model, or with an --init that has it. Leave out --encoder."
             )
+        if choices.dinov2 is False and network.coarsest < 32:
+            raise UserError(
+                f"--init {choices.init} has DINOv2 in place of the trunk's last stage. Leave out --no-dinov2."
+            )
         # A version that continues with its own classes keeps the geometry that it has learnt.
         shared = labels.match(classes, self.parent.model.classes) if self.parent and choices.init else []
         adapt = (

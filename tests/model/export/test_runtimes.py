@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from model import bundled
-from model.config import Dinov2Config
+from model.config import Backing, Dinov2Config, KeptHeads
 from model.export import calibration
 from model.export.__main__ import main
 from model.export.version import start_draft
@@ -23,6 +23,7 @@ from model.store import weights
 from model.store.manifest import Int8, verify
 from tests.support.command import python, rcnn_serve
 from tests.support.waiting import ROOT
+from training.methods import kept_heads
 
 pytestmark = pytest.mark.slow
 
@@ -59,9 +60,13 @@ def trained(default, tmp_path_factory):
     manifest, folder = verify(default), tmp_path_factory.mktemp("trained") / "1"
     head = replace(manifest.config.head, exclusive=True, verifier=True, probe=True)
     config, random = replace(manifest.config, dinov2=Dinov2Config(layers=(1,)), head=head), np.random.default_rng(0)
+    person, bicycle = map(manifest.classes.index, ("person", "bicycle"))
+    kept = KeptHeads(len(manifest.classes), (), is_default=True, backs=(Backing(person, person, (30, 60)),))
+    config = replace(config, kept=(kept,), rivals=((bicycle, (person,)),))
     shapes = Detector(config, len(manifest.classes)).weight_shapes()
     state = {name: random.normal(name.endswith(".gain"), 0.005, shape) for name, shape in shapes.items()}
     state |= weights.read(default, manifest) | {"verifier.classifier.bias": np.full(len(manifest.classes), 4.0)}
+    state |= kept_heads.weights(weights.read(default, manifest), [""])
     state["probe.covered"] = np.arange(len(manifest.classes)) % 2 != manifest.classes.index("person") % 2
     draft = start_draft(state, config, len(manifest.classes), images.decode(bundled.PHOTO.read_bytes()), folder)
     draft.add_int8(calibration.measure(draft.graph, draft.state, [self_test_input(folder, config.input)]))

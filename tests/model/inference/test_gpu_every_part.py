@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import pytest
 
-from model.config import Dinov2Config, KeptHeads
+from model.config import Backing, Dinov2Config, KeptHeads
 from model.export.version import export
 from model.imaging import images
 from model.inference import devices, saved_model
@@ -25,7 +25,10 @@ CONFIG = replace(
     encoder=True,
     dinov2=Dinov2Config(layers=(1,)),
     head=replace(tiny.CASCADE.head, exclusive=True, verifier=True, probe=True),
-    kept=(KeptHeads(2, (0,), dinov2=True, exclusive=True, verifier=True, probe=True),),
+    kept=(
+        KeptHeads(2, (0,), dinov2=True, exclusive=True, verifier=True, probe=True, backs=(Backing(1, 2, (20, 40)),)),
+    ),
+    rivals=((1, (0,)),),
 )
 
 

@@ -145,3 +145,9 @@ def test_the_cache_holds_every_view_that_a_canvas_shows_and_they_span_many_scale
     zooms = [view.view.zoom[0] / made.order.examples[0].view.zoom[0] for view in shown]
     assert (min(zooms), max(zooms)) == pytest.approx((0.2, 2), abs=0.01)
     assert len({(view.flip, view.turns) for view in shown}) == 8
+
+
+def test_a_version_without_res5_cannot_also_lose_dinov2():
+    method = replace(method_for(choices("--no-dinov2")), network=plan(survey=Survey(foreign=True)).config)
+    with pytest.raises(UserError, match="Leave out --no-dinov2"):
+        method.plan(dataset())
