@@ -43,7 +43,8 @@ def export(
 
     is_free = context.has_evidence and not (context.deadline or plan.recipe.only_classes or method.choices.image_size)
     specs = input_sizes.around(spec) if is_free and plan.recipe.zooms and not spec.tiling else [spec]
-    served, scores, sizes = input_sizes.choose(draft.backend(), specs, plan.classes, dataset, samples)
+    masks = config.masks and any(sample.outlines for sample in samples)
+    served, scores, sizes = input_sizes.choose(draft.backend(), specs, plan.classes, dataset, samples, masks)
     if served != spec:
         plan, draft = replace(plan, config=replace(config, input=served)), resized(draft, served, example)
     description = _describe(method, plan, scores if context.has_evidence else None, provenance)

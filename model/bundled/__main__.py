@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from model import bundled, pretrained, runtime
-from model.bundled import template
+from model.bundled import mask_head, template
 from model.errors import UserError, run_command
 from model.export import calibration
 from model.files import require_writable, scratch_folder
@@ -31,7 +31,7 @@ def main() -> None:
         empty = template.unpack(bundled.TEMPLATE, scratch)
         shapes = {name: stored.shape for name, stored in empty.tensors.items()}
         trunk = pretrained.trunk_state(trunk_file, DETR_TRUNK.prefix, shapes)
-        draft = template.fill(scratch, empty, trunk | pretrained.read_safetensors(bundled.HEADS))
+        draft = template.fill(scratch, empty, trunk | pretrained.read_safetensors(bundled.HEADS) | mask_head.shipped())
         has_int8 = draft.add_int8(calibration.read(bundled.CALIBRATION)) is not None
         draft.seal(description, Int8.model_validate_json(bundled.INT8_RECORD.read_bytes()) if has_int8 else None)
         scratch.rename(folder)

@@ -21,7 +21,7 @@ def best_for(state: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     if own := {name: value for name, value in state.items() if name.startswith(MASK_PREFIX)}:
         return own
     suits = _NORM in state and np.allclose(state[_NORM][:4], _SCALES, rtol=1e-3)
-    return shipped() if suits and bundled.MASK_HEAD.exists() else {}
+    return shipped() if suits else {}
 
 
 def added(

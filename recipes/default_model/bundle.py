@@ -1,5 +1,6 @@
 """From the trained heads to the files of `model/bundled`, scored in the product on the held-out slices."""
 
+import shutil
 import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,6 +9,7 @@ import numpy as np
 import safetensors.numpy
 
 from model import bundled
+from model.bundled import mask_head
 from model.errors import UserError
 from model.export import calibration
 from model.export.version import start_draft
@@ -29,6 +31,7 @@ from training.inputs.examples import calibration_feeds
 def write(photos: Photos, data: Path, work: Path, out: Path) -> None:
     heads = {name: v.astype(np.float16) for name, v in safetensors.numpy.load_file(work / "heads.safetensors").items()}
     state = frozen_state(Detector(DEFAULT, len(photos.classes))) | heads
+    config, state = mask_head.added(DEFAULT, state, mask_head.shipped())
     dataset, voc, coco = (
         Dataset(data, "", photos.classes, {}, []),
         photos.held_out["voc2007"],
@@ -36,7 +39,7 @@ def write(photos: Photos, data: Path, work: Path, out: Path) -> None:
     )
     with tempfile.TemporaryDirectory() as folder:
         example = images.decode(bundled.PHOTO.read_bytes())
-        draft = start_draft(state, DEFAULT, len(photos.classes), example, Path(folder))
+        draft = start_draft(state, config, len(photos.classes), example, Path(folder))
         # The photos that calibrated the cached features, so that the trunk is served as the heads saw it.
         feeds = calibration_feeds(data, photos.train["coco80"], DEFAULT.input, 32)
         ranges = draft.calibrate(feeds)
@@ -58,7 +61,7 @@ def write(photos: Photos, data: Path, work: Path, out: Path) -> None:
     provenance = {"origin": "bundled", "preset": "default", "data": ", ".join(photos.train)}
     description = Description(
         classes=photos.classes,
-        config=DEFAULT,
+        config=config,
         threshold=round(scores[1].threshold, 2),
         metrics={"map50": scores[1].map50, "map": scores[1].map, "split": "held out of train"},
         provenance=Provenance.model_validate(provenance | {"created": datetime.now(UTC).isoformat(timespec="seconds")}),
@@ -68,5 +71,6 @@ def write(photos: Photos, data: Path, work: Path, out: Path) -> None:
     (out / bundled.DESCRIPTION.name).write_text(description.model_dump_json(indent=1) + "\n")
     (out / bundled.INT8_RECORD.name).write_text(record.model_dump_json(indent=1, exclude={"self_test"}) + "\n")
     calibration.save(ranges, out / bundled.CALIBRATION.name)
+    shutil.copy(bundled.MASK_HEAD, out)
     template.write(out)
     say(f"{record.verdict}\nTo ship this model, copy the files of {out} to {bundled.HEADS.parent}.")

@@ -7,20 +7,25 @@ from pathlib import Path
 from model import bundled, pretrained, runtime
 from model.bundled import template
 from model.errors import run_command
+from model.export.draft import Draft
 from model.imaging import views
 from model.store.manifest import Description
 
 
-def export(source: Path, folder: Path) -> None:
+def export(source: Path, folder: Path) -> Draft:
     """The default model in float32, as TensorFlow builds it."""
-    from model.export import version
+    from model.export.version import start_draft
     from model.network.detector import Detector
     from recipes.default_model.features import frozen_state
 
     description = Description.model_validate_json((source / bundled.DESCRIPTION.name).read_bytes())
     state = frozen_state(Detector(description.config, len(description.classes)))
-    state |= pretrained.read_safetensors(source / bundled.HEADS.name)
-    version.export(state, description, views.decode_for(description.config.input, bundled.PHOTO.read_bytes()), folder)
+    for file in (bundled.HEADS, bundled.MASK_HEAD):
+        state |= pretrained.read_safetensors(source / file.name)
+    example = views.decode_for(description.config.input, bundled.PHOTO.read_bytes())
+    draft = start_draft(state, description.config, len(description.classes), example, folder)
+    draft.seal(description)
+    return draft
 
 
 def write(source: Path) -> None:

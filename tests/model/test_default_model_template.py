@@ -5,12 +5,18 @@ import zipfile
 import numpy as np
 import onnx
 import pytest
+import shapely
+from PIL import Image, ImageDraw
 
 from model import bundled
-from model.bundled import template
+from model.bundled import mask_head, template
 from model.errors import UserError
+from model.imaging.images import DecodedImage
+from model.inference import single_image
 from model.inference.loading import load
 from model.inference.self_test import self_test_input
+from model.presets import DEFAULT
+from model.store import weights
 from model.store.manifest import VARIABLES, Description, Manifest, verify
 from recipes.default_model.template import export
 from tests.support.command import python
@@ -44,10 +50,34 @@ def test_other_weights_are_refused(tmp_path):
 def test_both_runtimes_find_in_it_what_they_find_in_the_model_that_tensorflow_builds(built, tmp_path):
     export(bundled.HEADS.parent, tmp_path)
     manifest, reference = verify(built), verify(tmp_path)
-    assert manifest.files.keys() == reference.files.keys() | {"model-int8.onnx"}
+    assert manifest.files.keys() == reference.files.keys() | {"model-int8.onnx", "masks-int8.onnx"}
     feed = self_test_input(built, manifest.config.input)
     for backend in ("onnx", "tensorflow"):
         (ours,), (theirs,) = (load(f, verify(f), backend, "float32", "cpu").backend(*feed) for f in (built, tmp_path))
         assert ours.classes.tolist() == theirs.classes.tolist() != []
         np.testing.assert_allclose(ours.scores, theirs.scores, atol=1e-5)
         np.testing.assert_allclose(ours.boxes, theirs.boxes, atol=1e-2)
+
+
+@pytest.mark.slow
+def test_in_int8_it_outlines_shapes_that_fill_half_of_their_boxes(built):
+    shapes = [shapely.Polygon([(30, 40), (220, 60), (60, 250)]), shapely.LineString([(300, 330), (450, 90)]).buffer(30)]
+    picture = Image.new("RGB", (512, 384), "tan")
+    for shape, colour in zip(shapes, ("navy", "darkred"), strict=True):
+        ImageDraw.Draw(picture).polygon(list(shape.exterior.coords), colour)
+    manifest, image = verify(built), DecodedImage(picture, *picture.size, orientation=1)
+    backend = load(built, manifest, precision="int8").backend
+    found = single_image.outline(backend, manifest.config.input, image, shapely.bounds(shapes))
+    assert (shapely.area(shapely.intersection(found, shapes)) > 0.85 * shapely.area(shapely.union(found, shapes))).all()
+
+
+@pytest.mark.slow
+def test_the_mask_head_joins_a_model_with_its_trunk_and_no_other(built):
+    manifest = verify(built)
+    older = {name: value for name, value in weights.read(built, manifest).items() if not name.startswith("mask.")}
+    config, state = mask_head.added(DEFAULT, older, mask_head.best_for(older))
+    assert config == manifest.config and state.keys() == manifest.tensors.keys()
+    assert mask_head.best_for({name: 1.1 * value for name, value in older.items()}) == {}
+    own = {"mask.places": np.ones(1)}
+    assert mask_head.best_for(older | own) == own
+    assert bundled.MASK_HEAD.stat().st_size < 3e6

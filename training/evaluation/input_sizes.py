@@ -40,12 +40,18 @@ def around(spec: InputSpec) -> list[InputSpec]:
 
 
 def choose(
-    backend: Backend, specs: Sequence[InputSpec], classes: Sequence[str], dataset: Dataset, samples: Sequence[Sample]
+    backend: Backend,
+    specs: Sequence[InputSpec],
+    classes: Sequence[str],
+    dataset: Dataset,
+    samples: Sequence[Sample],
+    masks: bool = False,
 ) -> tuple[InputSpec, Scores, list[InputSize]]:
     """The one to serve and its scores. Then how each did, if there was a choice."""
     scores = []
     for spec in specs:
-        results = stored_version.predict(backend, spec, classes, dataset, samples, f"Scoring at {spec.long_side} px")
+        title = f"Scoring at {spec.long_side} px"
+        results = stored_version.predict(backend, spec, classes, dataset, samples, title, masks)
         scores.append(score(samples, results, dataset.classes))
     best = max(each.map or 0 for each in scores)
     chosen = next(number for number, each in enumerate(scores) if (each.map or 0) >= best - _TOLERANCE)
