@@ -95,7 +95,7 @@ def score(data: Path, folder: Path, split: str | None = None) -> tuple[float, fl
 
 def predictions(model: Path | str, photos: list[Path], label: str) -> list[np.ndarray]:
     """Each photo's boxes of that class, at the threshold that is served."""
-    command = [sys.executable, "-m", "rcnn_serve", "predict", *photos, f"--model={model}", "--labels", label]
+    command = [sys.executable, "-m", "rcnn_serve", "predict", *map(str, photos), f"--model={model}", "--labels", label]
     lines = subprocess.check_output(command, stderr=subprocess.DEVNULL).splitlines()
     return [np.reshape([[*each["box"].values()] for each in json.loads(line)["detections"]], (-1, 4)) for line in lines]
 

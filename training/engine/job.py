@@ -5,7 +5,6 @@ import os
 import socket
 import time
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
 from model.errors import LostWorkerError, UserError
 from training.console import say
@@ -25,7 +24,7 @@ def place_in_job() -> Place:
             return Place([("localhost", 0)], 0)
         chiefs, workers = (config["cluster"].get(kind, []) for kind in ("chief", "worker"))
         number = int(config["task"]["index"]) + (len(chiefs) if config["task"]["type"] == "worker" else 0)
-        addresses = [(each.hostname, int(each.port)) for each in (urlsplit(f"//{a}") for a in chiefs + workers)]
+        addresses = [(host.strip("[]"), int(port)) for host, port in (each.rsplit(":", 1) for each in chiefs + workers)]
         if not 0 <= number < len(addresses):
             raise ValueError(f"task {number} is not in the cluster")
     except (ValueError, KeyError, TypeError, AttributeError) as error:

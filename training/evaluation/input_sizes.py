@@ -66,8 +66,10 @@ def choose(
     return specs[chosen], scores[chosen], sizes
 
 
-def table(sizes: Sequence[InputSize]) -> tuple[list[str], list[list[str]]]:
-    rows = [[size.title, f"{size.milliseconds:.0f}", score_text(size.map50), score_text(size.map)] for size in sizes]
+def table(sizes: Sequence[InputSize]) -> tuple[list[str], list[list[object]]]:
+    rows: list[list[object]] = [
+        [size.title, f"{size.milliseconds:.0f}", score_text(size.map50), score_text(size.map)] for size in sizes
+    ]
     return ["input size", "ms an image", "mAP@0.5", "mAP@[.5:.95]"], rows
 
 
