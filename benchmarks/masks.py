@@ -50,13 +50,15 @@ def draw_bars(folder: Path) -> None:
     random = np.random.default_rng(0)
     for split, count in _BARS.items():
         (folder / split).mkdir(parents=True)
-        images, objects = [], []
+        images, objects = [], list[dict[str, object]]()
         for number in range(count):
             ground = Image.fromarray(random.integers(40, 130, (12, 16, 3), np.uint8))
             picture = ground.resize((2048, 1536), Image.Resampling.BILINEAR)
             for centre in np.array([(128, 96), (384, 96), (128, 288), (384, 288)]) + random.uniform(-15, 15, (4, 2)):
                 length, slenderness, angle = random.uniform((50, 2.5, -90), (150, 8, 90))
-                corners = outlines.corners(outlines.RotatedBox(*centre, length, length / slenderness, angle))
+                corners = outlines.corners(
+                    outlines.RotatedBox(centre[0], centre[1], length, length / slenderness, angle)
+                )
                 ImageDraw.Draw(picture).polygon((4 * corners).ravel().tolist(), tuple(random.integers(140, 256, 3)))
                 place = {"bbox": [*corners.min(0), *np.ptp(corners, axis=0)], "segmentation": [[*corners.ravel()]]}
                 objects.append({"id": len(objects) + 1, "image_id": number, "category_id": 1, **place})
@@ -68,16 +70,14 @@ def draw_bars(folder: Path) -> None:
 
 def angles(model: str, data: Path, split: str) -> None:
     """How far each labelled object's rotated box is turned from that of its detection. A miss is 90 degrees."""
-    dataset, predictor, errors = load(data), Predictor(model, precision="int8"), []
+    dataset, predictor, errors = load(data), Predictor(model, precision="int8"), list[float]()
     for sample in dataset.splits[split]:
         found = predictor(dataset.root / sample.name, masks=True)
         for overlaps, outline in zip(pairwise_iou(sample.boxes, found.boxes), sample.every_outline, strict=True):
             if outline:
-                is_found = overlaps.max(initial=0) >= 0.5
-                turn = (
-                    found.rotated_boxes[overlaps.argmax()][4] - outlines.rotated_box(outline).angle if is_found else 90
-                )
-                errors.append(abs((turn + 90) % 180 - 90))
+                wanted, is_found = outlines.rotated_box(outline).angle, overlaps.max(initial=0) >= 0.5
+                angle = np.asarray(found.rotated_boxes)[overlaps.argmax(), 4] if is_found else wanted + 90
+                errors.append(abs((angle - wanted + 90) % 180 - 90))
     share, median = np.mean(np.array(errors) <= 3), np.median(errors)
     print(f"Within 3 degrees: {share:.1%} of {len(errors)} objects. The median is {median:.2f} degrees.")
 

@@ -1,6 +1,6 @@
 """`python recipes/mask_head/sam.py DATA WORK`: SAM 2.1 outlines the boxes in WORK/prompts.json. It resumes.
 
-It needs torch, torchvision, transformers and pycocotools, and nothing of this project.
+It needs torch, transformers, pillow and pycocotools, and nothing of this project.
 """
 
 import argparse
