@@ -222,7 +222,8 @@ def _parse(content: bytes, path: Path) -> Document | None:
             return None
         if text.UNDECODED in decoded:
             raise RefusedError(f"{path} is not UTF-8 or UTF-16. Save it as UTF-8.")
-        _SHAPES.validate_python(document["shapes"])
+        valid = _SHAPES.validate_python(document["shapes"])  # numbers that were saved as text are numbers again
+        document["shapes"] = _SHAPES.dump_python(valid, mode="json", exclude_unset=True)
     except ValidationError as error:
         fault = error.errors()[0]
         raise RefusedError(f"{path}, shapes{list(fault['loc'])}: {fault['msg']}. Correct or delete the file.") from None

@@ -89,7 +89,7 @@ def _joined(stated: Dataset, confirmed: Dataset, images: set[str], accept_unrevi
     names = stated.classes + [name for name, match in zip(confirmed.classes, matches, strict=True) if match is None]
     numbers = np.array(labels.match(confirmed.classes, names), np.int32)
     samples = [sample for sample in stated.samples if sample.name not in images and sample.name not in waiting]
-    formats = [stated.format] if samples else []
+    kept = stated if samples else replace(stated, format=confirmed.format, problems=[], empty_classes=[])
     samples += [replace(sample, classes=numbers[sample.classes]) for sample in confirmed.samples]
 
     used = sorted(count_boxes(samples))
@@ -98,14 +98,15 @@ def _joined(stated: Dataset, confirmed: Dataset, images: set[str], accept_unrevi
     splits = {split: own for split in SPLITS if (own := [s for s in samples if split_of[s.name] == split])}
 
     is_reviewed = not (accept_unreviewed and model_labelled(stated) - images)
-    problems = [p for p in stated.problems if p.image not in images and not (is_reviewed and p.kind == "unreviewed")]
+    problems = [p for p in kept.problems if p.image not in images and not (is_reviewed and p.kind == "unreviewed")]
     problems += [problem for problem in confirmed.problems if problem.kind != "unlabelled"]
     if waiting:
         message = f"Left out: {len(waiting):,} of the images, whose boxes are a model's and not yet confirmed."
         problems.append(Problem("own-output", stated.unreviewed[0].file, None, message))
     return replace(
-        stated,
-        format="+".join(dict.fromkeys([*formats, confirmed.format])),
+        kept,
+        format="+".join(dict.fromkeys([kept.format, confirmed.format])),
+        region_classes=kept.region_classes | confirmed.region_classes,
         classes=[names[index] for index in used],
         splits=splits,
         problems=problems,
