@@ -29,9 +29,8 @@ class QuickModel:
 
     def __init__(self, dataset: Dataset, choices: ModelOptions) -> None:
         self._method, samples = method_for(choices), dataset.samples
-        plan = self._method.plan(
-            replace(dataset, splits={"train": [replace(sample, outlines=()) for sample in samples]})
-        )
+        whole = replace(dataset, splits={"train": [replace(sample, outlines=()) for sample in samples]})
+        plan = self._method.plan(whole, survey=self._method.survey(whole))
         # The scores of an object's second class are wanted as they are, and no photo here is an everyday one.
         head = replace(plan.config.head, exclusive=False, verifier=False)
         self._plan = plan = replace(plan, config=replace(plan.config, head=head), steps=max(1, plan.steps // FOLDS))

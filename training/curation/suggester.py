@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from pathlib import Path
@@ -16,7 +16,7 @@ import safetensors.numpy
 from model import labels, runtime
 from model.errors import UserError
 from model.files import write_atomically
-from model.imaging.detections import Detections, LabelledBox
+from model.imaging.detections import Detections, LabelledBox, pairwise_iou
 from model.imaging.images import DecodedImage
 from model.imaging.inputs import Input
 from training.curation import samples
@@ -29,6 +29,8 @@ from training.datasets.records import Label, Sample
 _STEPS_A_PHOTO, _MOST_STEPS_OWED = 60, 900
 _MOST_PHOTOS = 200  # that the steps show: the latest
 _FIRST_PHOTOS = 3  # from which the learner takes its canvas
+_ENOUGH_PHOTOS = 10  # of a class that the default model knows: from fewer, the learner finds less than it does
+_SAME_OBJECT = 0.4  # an IoU
 _TRIALS = 10  # photos by which the threshold is chosen
 _NOTHING = Detections(np.zeros((0, 4), np.float32), np.zeros(0, np.float32), np.zeros(0, np.int32))
 
@@ -42,8 +44,8 @@ class Suggester:
         self.labels: dict[str, list[Label]] = {}  # of the confirmed photos, the latest last
         self._samples: dict[str, Sample | None] = {}  # None for one that cannot be read
         self._taught: dict[str, str] = {}  # for each photo that the steps show, a digest of its labels
-        self._shown: set[int] = set()  # the slots that they have boxes of
-        self._learnt: set[int] = set()  # the same, at the last `settle`
+        self._shown = Counter[int]()  # for each slot, those of them that have a box of it
+        self._learnt: set[int] = set()  # the slots that were shown before the last `settle`
         self._found: dict[str, Detections] = {}  # in the photos that were not yet confirmed
         self._trials = deque[tuple[Detections, Boxes]](maxlen=_TRIALS)
         self._threshold = best_threshold([])
@@ -112,11 +114,12 @@ class Suggester:
         """The boxes, and how unsure the learner is of the photo."""
         self._catch_up()
         try:
-            own, known = self._from_learner(name), self._from_default_model(name)
+            own = self._from_learner(name)
+            sure = own.select(own.scores >= self._threshold)
+            known = self._from_default_model(name, besides=sure)
         except UserError:  # the page says what is wrong with the photo
             return [], 0
-        slots = self._learner.slots if self._learner else []
-        return own.select(own.scores >= self._threshold).labelled(slots) + known, uncertainty(own)
+        return sure.labelled(self._learner.slots if self._learner else []) + known, uncertainty(own)
 
     def _from_learner(self, name: str) -> Detections:
         if not (self._learner and self._learnt and (sample := self._sample(name))):
@@ -125,15 +128,17 @@ class Suggester:
         self._found[name] = one_for_each_object(found.select(np.isin(found.classes, list(self._learnt))))
         return self._found[name]
 
-    def _from_default_model(self, name: str) -> list[LabelledBox]:
+    def _from_default_model(self, name: str, besides: Detections) -> list[LabelledBox]:
         """Until there are classes, all that it knows."""
-        model, learnt = self._surveyor.model, [self._learner.slots[n] for n in self._learnt] if self._learner else []
+        model, slots = self._surveyor.model, self._learner.slots if self._learner else []
+        learnt = [slots[index] for index in self._learnt if self._shown[index] >= _ENOUGH_PHOTOS]
         wanted = [each for each in self._classes or model.classes if each not in learnt]
         names = {k: each for each, k in zip(wanted, labels.match(wanted, model.classes), strict=True) if k is not None}
         if not names:
             return []
         found = self._surveyor.detect(self._open(name))
-        found = found.select(np.isin(found.classes, list(names)) & (found.scores >= model.threshold))
+        is_new = pairwise_iou(found.boxes, besides.boxes).max(1, initial=0) < _SAME_OBJECT
+        found = found.select(np.isin(found.classes, list(names)) & (found.scores >= model.threshold) & is_new)
         return one_for_each_object(found, 0.7).labelled([names.get(k, "") for k in range(len(model.classes))])
 
     def _catch_up(self) -> None:
@@ -148,8 +153,8 @@ class Suggester:
         shown = [samples.labelled(sample, self.labels[sample.name], learner.slots) for sample in latest]
         taught = {s.name: hashlib.sha256(s.boxes.tobytes() + s.classes.tobytes()).hexdigest()[:16] for s in shown}
         changed = len({name for name, _ in taught.items() ^ self._taught.items()})
-        self._taught, self._shown = taught, {index for sample in shown for index in sample.classes.tolist()}
-        self._learnt &= self._shown
+        self._taught, self._shown = taught, Counter(index for s in shown for index in set(s.classes.tolist()))
+        self._learnt &= self._shown.keys()
         self._owed = min(self._owed + _STEPS_A_PHOTO * changed, _MOST_STEPS_OWED)
         if self._shown:
             learner.teach(shown, changed)
