@@ -77,7 +77,7 @@ def _pick(data: Path, work: Path, arguments: argparse.Namespace) -> Row:
         for way, photos in (("picked", picked), ("by chance", drawn)):
             case, folder = domains.Case(data.name, data, photos), work / f"{way.split()[-1]}-{draw}"
             domains.train(case, folder, [f"--seed={draw}"])
-            scores[way].append(domains.score(case, folder, "test")[1])
+            scores[way].append(domains.score(data, folder, "test")[1])
     row = {way: statistics.mean(each) for way, each in scores.items()}
     return row | {"gain": row["picked"] - row["by chance"]}
 

@@ -48,7 +48,8 @@ class Doubt(NamedTuple):
         overlaps = pairwise_iou(np.array([self.box]), np.array([label.box for label in found]).reshape(-1, 4))[0]
         if self.label is None:
             return not (overlaps >= _ON_IT).any()
-        return labels.find(self.label, list({found[n].name for n in np.flatnonzero(overlaps > _UNCHANGED)})) is not None
+        names = {label.name for label, overlap in zip(found, overlaps, strict=True) if overlap > _UNCHANGED}
+        return labels.find(self.label, list(names)) is not None
 
 
 def find(samples: Sequence[Sample], detections: Sequence[Detections], classes: Sequence[str]) -> list[Doubt]:

@@ -18,7 +18,7 @@ _LABEL, _MODEL = "#ffd23f", "#3ddbff"
 
 
 def render(title: str, root: Path, doubts: Sequence[Doubt]) -> str:
-    shown, by_image, crops = doubts[:MOST_SHOWN], defaultdict(list), {}
+    shown, by_image, crops = doubts[:MOST_SHOWN], defaultdict(list), dict[Doubt, bytes]()
     for doubt in shown:
         by_image[doubt.image].append(doubt)
     for name, own in by_image.items():

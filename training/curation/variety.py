@@ -38,7 +38,7 @@ class Glimpse(NamedTuple):
 
 
 def _coded(vectors: np.ndarray) -> np.ndarray:
-    return (127 * _unit(vectors)).round().astype(np.int8)
+    return np.asarray((127 * _unit(vectors)).round(), np.int8)
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
