@@ -19,7 +19,8 @@ from training.inputs.pipeline import Shard
 Answer = TypeVar("Answer")
 
 _SILENCE_SECONDS = 120  # after which a worker counts as lost
-_NO_ANSWER = tf.errors.UnavailableError, tf.errors.DeadlineExceededError
+# A missed heartbeat aborts the collectives.
+_NO_ANSWER = tf.errors.UnavailableError, tf.errors.DeadlineExceededError, tf.errors.AbortedError
 
 
 class Cluster:
