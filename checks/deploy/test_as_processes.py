@@ -47,7 +47,8 @@ def run(root, confinement, command):
         "HOME": root / "tmp",
         "USER": "detector",
     }
-    if subprocess.run(["python", "-c", "import numpy"], env=variables, cwd=root, user=OWNER, check=False).returncode:
+    trial = ["setpriv", f"--reuid={OWNER}", "--", "python", "-c", "import numpy"]
+    if subprocess.run(trial, env=variables, cwd=root, check=False).returncode:
         pytest.skip("other users cannot run this Python")
     command = ["setpriv", "--no-new-privs", *confinement, "--", *command]
     return subprocess.run(command, cwd=root, env=variables, capture_output=True, text=True, check=False)

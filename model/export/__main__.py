@@ -87,7 +87,8 @@ def _graph(folder: Path, manifest: Manifest, precision: str) -> onnx.ModelProto:
         if not (has_loops and precision == "float32" and extras.has("tensorflow")):
             if has_loops:
                 print(f"This version's graph runs in ONNX Runtime only. For other runtimes, {renew}.")
-            return kernels.embed(masks.without_maps(graph), weights.as_stored(folder, manifest))
+            graph = masks.without_maps(graph) if manifest.has_masks else graph
+            return kernels.embed(graph, weights.as_stored(folder, manifest))
     if precision == "int8":
         why = manifest.int8.verdict if manifest.int8 else f"{renew} that has."
         raise UserError(f"{folder} has no int8 graph. {why}")

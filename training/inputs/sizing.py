@@ -15,8 +15,8 @@ from training.options import ModelOptions
 THIN_NECKS = "fused", "context"  # whose input, stride and anchors can follow the data
 # An object's side in network pixels: the square root of its area.
 TOO_SMALL = 8  # hardly ever found
-_SMALLEST_GOOD = 20  # below this at the largest input, tile
-_COMFORTABLE = 32  # what enlarging and tiling aim at
+SMALLEST_GOOD = 20  # below this at the largest input, tile
+COMFORTABLE = 32  # what enlarging and tiling aim at
 _NEEDS_STRIDE_8 = 48
 _LARGEST_INPUT = 768  # past this, tiles give the same detail in less memory
 
@@ -46,7 +46,9 @@ def _small_side(samples: Sequence[Sample], spec: InputSpec | None) -> float:
     return float(min([np.percentile(lengths, 25), *(np.median(lengths[classes == index]) for index in common)]))
 
 
-def _choose_input(spec: InputSpec, samples: Sequence[Sample], choices: ModelOptions) -> tuple[InputSpec, str]:
+def _choose_input(
+    spec: InputSpec, samples: Sequence[Sample], choices: ModelOptions, enlarge_under: int
+) -> tuple[InputSpec, str]:
     if choices.image_size:
         spec = spec.with_long_side(choices.image_size)
     small = _small_side(samples, spec)
@@ -54,22 +56,26 @@ def _choose_input(spec: InputSpec, samples: Sequence[Sample], choices: ModelOpti
     largest = spec.long_side if choices.image_size else max(_LARGEST_INPUT, spec.long_side)
     native = float(np.median([max(s.width, s.height) for s in samples]))
     tile = choices.tile or bool(choices.tile_scale)
-    if choices.tile is None and small * largest / spec.long_side < _SMALLEST_GOOD and native > 1.25 * largest:
+    if choices.tile is None and small * largest / spec.long_side < SMALLEST_GOOD and native > 1.25 * largest:
         tile = True
     if tile:
-        scale = choices.tile_scale or round(min(1.0, _COMFORTABLE / _small_side(samples, None)), 3)
+        scale = choices.tile_scale or round(min(1.0, COMFORTABLE / _small_side(samples, None)), 3)
         if choices.tile and not choices.tile_scale:  # asked for, so finer than the whole view in any case
             scale = round(max(scale, min(1.0, 2 * spec.long_side / native)), 3)
         longest = np.concatenate([(s.boxes[:, 2:] - s.boxes[:, :2]).max(1, initial=0) for s in samples])
         overlap = int(np.clip(1.1 * scale * np.percentile(longest, 98), spec.short_side / 6, spec.short_side / 2))
         return replace(spec, tiling=Tiling(scale, overlap)), why
-    if small < _COMFORTABLE and largest > spec.long_side:
-        return spec.with_long_side(min(round_up(spec.long_side * _COMFORTABLE / small, 64), largest)), why
+    if small < enlarge_under and largest > spec.long_side:
+        return spec.with_long_side(min(round_up(spec.long_side * COMFORTABLE / small, 64), largest)), why
     return spec, why
 
 
 def fit_input(
-    before: InputSpec, samples: Sequence[Sample], choices: ModelOptions, adapt: bool = True
+    before: InputSpec,
+    samples: Sequence[Sample],
+    choices: ModelOptions,
+    adapt: bool = True,
+    enlarge_under: int = COMFORTABLE,
 ) -> tuple[InputSpec, list[str]]:
     """The input for this data, and the reasons in words. Without `adapt`, only the flags change it."""
     keeps_tiling, plain = not adapt and choices.tile is None and not choices.tile_scale, replace(before, tiling=None)
@@ -78,7 +84,7 @@ def fit_input(
     if not adapt:
         fixed = {"image_size": choices.image_size or before.long_side, "tile": bool(choices.tile)}
         choices = choices.model_copy(update=fixed)
-    spec, why = _choose_input(plain, samples, choices)
+    spec, why = _choose_input(plain, samples, choices, enlarge_under)
     if keeps_tiling:
         spec = replace(spec, tiling=before.tiling)
 

@@ -43,6 +43,7 @@ class Method(ABC):
     parent: Parent | None
 
     threshold: ClassVar[float]  # to recommend where validation is too small to choose one
+    enlarge_under: ClassVar[int] = sizing.COMFORTABLE  # the side of the small objects, in network pixels
     learns_outlines: ClassVar[bool] = False
 
     @property
@@ -198,7 +199,7 @@ class Method(ABC):
         )
         # Kept classes learn nothing new, so deep images must look as they did.
         spec = network.input if choices.keep_classes else replace(network.input, contrast="range")
-        spec, notes = sizing.fit_input(spec, samples, choices, adapt)
+        spec, notes = sizing.fit_input(spec, samples, choices, adapt, self.enlarge_under)
         config, reasons = self.config(spec, samples, adapt, survey)
         trains_masks, remarks = self._on_outlines(samples)
         return replace(config, masks=trains_masks), notes + reasons + remarks

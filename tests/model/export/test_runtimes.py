@@ -12,7 +12,6 @@ from PIL import Image
 
 from model import bundled
 from model.config import Backing, Dinov2Config, KeptHeads
-from model.export import calibration
 from model.export.__main__ import main
 from model.export.version import start_draft
 from model.imaging import images
@@ -69,7 +68,7 @@ def trained(default, tmp_path_factory):
     state |= kept_heads.weights(weights.read(default, manifest), [""])
     state["probe.covered"] = np.arange(len(manifest.classes)) % 2 != manifest.classes.index("person") % 2
     draft = start_draft(state, config, len(manifest.classes), images.decode(bundled.PHOTO.read_bytes()), folder)
-    draft.add_int8(calibration.measure(draft.graph, draft.state, [self_test_input(folder, config.input)]))
+    draft.add_int8(draft.calibrate([self_test_input(folder, config.input)]))
     draft.seal(manifest.model_copy(update={"config": config}), Int8(verdict="Kept."))
     return folder
 

@@ -41,6 +41,7 @@ RECIPES = {
 
 class Classic(Method):
     threshold = PLAIN_THRESHOLD
+    enlarge_under = sizing.SMALLEST_GOOD  # its anchors follow the data, and a larger input slows every step
 
     @property
     def losses(self) -> LossFunction:
