@@ -17,6 +17,7 @@ from rcnn_serve import Predictor, train
 from tests.support import tiny
 from tests.support.waiting import wait_for
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 presets.PRESETS["default"] = presets.Preset(tiny.CONFIG, None)
 data, trunk, folder = sys.argv[1], sys.argv[2], Path(sys.argv[3])
 options = {"trunk_weights": trunk, "store": folder / "store", "run_dir": folder / "run", "cache_dir": folder / "cache"}
