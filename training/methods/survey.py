@@ -17,7 +17,8 @@ from training.inputs.examples import open_picture
 from training.methods import orientation
 
 _PHOTOS, _PHOTOS_OF_A_CLASS, _MOST_PHOTOS = 16, 4, 80
-_FOUND = 1 / 3  # of a class's objects, under one name, for the default model to know that class
+_FOUND = 1 / 3  # of a class's objects, under that class's name, for the default model to know it
+_MOST = 0.5  # likewise under another name. It calls a few of any flat things books, so most objects must be such
 _HARDLY_ANY = 0.03  # of all objects
 _PRECISE = 0.7  # of its detections of a class, for it to draw that class as the labels do
 _AKIN = 0.05  # of a class's objects, for a name that it gives them not to rule that class out
@@ -27,7 +28,7 @@ _AKIN = 0.05  # of a class's objects, for a name that it gives them not to rule 
 class Survey:
     """The defaults assume nothing. Classes go by the data's names."""
 
-    familiar: bool = True  # it knows one of the classes, under whatever name
+    familiar: bool = True  # it knows a class by its name, or most of the objects by other names
     foreign: bool = False  # it finds hardly any of the objects at all
     known: dict[str, bool] = field(default_factory=dict)  # the classes that it finds by name, and whether precisely
     rivals: dict[str, list[str]] = field(default_factory=dict)  # for each class that it knows, those that it is not
@@ -62,20 +63,24 @@ def conclude(
             names[index].update(set(detections.classes[row].tolist()))
             seen += bool(row.any())
 
-    known, rivals = {}, {}
+    known, rivals, named, total = {}, {}, 0, sum(map(len, sides.values()))
     for index, theirs in enumerate(labels.match(classes, model.classes)):
-        if max(names[index].values(), default=0) < max(_FOUND * (count := len(sides[index])), 1):
-            continue
-        akin = {number for number, times in names[index].items() if times >= _AKIN * count} | {theirs}
-        rivals[classes[index]] = [name for number, name in enumerate(model.classes) if number not in akin]
-        if theirs is not None and names[index][theirs] >= _FOUND * count:
+        count, name = len(sides[index]), classes[index]
+        if count and theirs is not None and names[index][theirs] >= _FOUND * count:
             # What is smaller than every labelled object says nothing of how the labels are meant.
             drawn = sum(
                 np.sum((each.classes == theirs) & (areas(each.boxes) >= min(sides[index]) * s.width * s.height / 2))
                 for s, each in zip(samples, found, strict=True)
             )
-            known[classes[index]] = bool(names[index][theirs] >= _PRECISE * drawn)
-    return Survey(bool(rivals), seen < _HARDLY_ANY * sum(map(len, sides.values())), known, rivals, mirrors, turns)
+            known[name] = bool(names[index][theirs] >= _PRECISE * drawn)
+        if name in known or max(names[index].values(), default=0) > _MOST * count:
+            akin = {number for number, times in names[index].items() if times >= _AKIN * count} | {theirs}
+            rivals[name], named = (
+                [each for number, each in enumerate(model.classes) if number not in akin],
+                named + count,
+            )
+    familiar = bool(known) or named > _MOST * total
+    return Survey(familiar, seen < _HARDLY_ANY * total, known, rivals if familiar else {}, mirrors, turns)
 
 
 def _covering_the_classes(samples: Sequence[Sample]) -> Iterator[Sample]:

@@ -30,6 +30,12 @@ def test_a_class_that_it_knows_by_another_name_is_none_of_the_others():
     assert (pony.known, pony.rivals, pony.familiar, pony.foreign) == ({}, {"pony": ["person", "dog"]}, True, False)
 
 
+def test_one_class_of_several_that_it_takes_for_something_by_chance_does_not_make_the_data_familiar():
+    samples, nothing = [sample([BOX], [index]) for index in (0, 0, 1, 1, 2, 2)], found([ELSEWHERE], [0.9], [0])
+    cards = conclude(samples, [found([BOX], [0.9], [1])] * 2 + [nothing] * 4, ["ace", "king", "ten"], MODEL)
+    assert (cards.familiar, cards.foreign, cards.rivals) == (False, False, {})
+
+
 ARROW = np.array([(-1, -0.25), (0, -0.25), (0, -0.8), (1, 0), (0, 0.8), (0, 0.25), (-1, 0.25)])
 RIGHT, LEFT, DOWN, UP = ARROW, ARROW * [-1, 1], ARROW[:, ::-1], -ARROW[:, ::-1]
 DISC = np.stack([f(np.linspace(0, 2 * np.pi, 30)) for f in (np.cos, np.sin)], 1)
