@@ -10,7 +10,7 @@ from model.imaging import images
 from model.imaging.views import View
 
 
-def render(picture: images.DecodedImage, view: View, flip: bool = False) -> np.ndarray:
+def render(picture: images.DecodedImage, view: View) -> np.ndarray:
     """The network's input for a view: uint8 [H, W, 3]."""
     source = picture.pixels
     reduction = np.tile([source.width / picture.width, source.height / picture.height], 2)
@@ -21,7 +21,7 @@ def render(picture: images.DecodedImage, view: View, flip: bool = False) -> np.n
     else:
         resized = _interpolate(source, view.size, crop)
     padded = np.zeros((*view.shape, 3), np.uint8)
-    padded[: view.size[0], : view.size[1]] = resized[:, :: -1 if flip else 1]
+    padded[: view.size[0], : view.size[1]] = resized
     return padded
 
 
