@@ -1,5 +1,6 @@
 """The box head: it pools each proposal from the neck's maps, classifies it, and refines its box."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -38,6 +39,7 @@ class BoxHead(Block):
         self.classifier = Dense("head.classifier", widths[-1] + context, classes + 1, deviation=0.01)
         self.regression = Dense("head.regression", widths[-1], 4 * boxes, deviation=0.001)
         self.iou = Dense("head.iou", widths[-1], 1, deviation=0.01) if self.config.iou_power else None
+        self.after_gather: Callable[[tf.Tensor], tf.Tensor] = tf.convert_to_tensor
 
     def compile_pool(self) -> None:
         """Run the pool alone under XLA. On a CPU that makes it several times faster, but convolutions slower."""
@@ -50,7 +52,7 @@ class BoxHead(Block):
         return roi_align(maps, boxes, self.config.pool_size, self.scales, self.config.samples, aligned=False)
 
     def call(self, neck: NeckOutput, boxes: tf.Tensor) -> HeadOutput:
-        x = self.pool(neck.levels[: len(self.scales)], boxes)
+        x = self.after_gather(self.pool(neck.levels[: len(self.scales)], boxes))
         batch, regions, size, _, channels = dims(x)
         x = tf.reshape(x, [batch * regions, size, size, channels])
         for conv in self.convs:

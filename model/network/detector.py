@@ -15,7 +15,7 @@ from model.network.necks import NECKS
 from model.network.probe import Probe
 from model.network.rpn import Rpn, propose
 from model.network.verifier import Verifier
-from model.ops import convolution
+from model.ops import convolution, fusion
 
 
 class Heads(Block):
@@ -44,7 +44,8 @@ class Heads(Block):
         return scoring.detections(opinions, proposals, image_sizes, self.config.head)
 
     def tune_for_xla_on_cpu(self) -> None:
-        """Prepare for a compiled training step: the convolutions take faster gradients."""
+        """Prepare for a compiled training step: the convolutions take faster gradients, and gathers copy whole cells."""
+        self.rpn.after_gather = self.box_head.after_gather = fusion.finished
         for conv in self.convolutions():
             conv.method = convolution.convolve
 

@@ -1,5 +1,6 @@
 """The region proposal network, and the choice of proposals from its output."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -31,6 +32,7 @@ class Rpn(Block):
         self.convs = [Conv(f"rpn.conv{n}", channels, channels, 3) for n in range(config.depth)]
         self.objectness = Conv("rpn.objectness", channels, per_cell, deviation=0.01)
         self.regression = Conv("rpn.regression", channels, 4 * per_cell, deviation=0.01)
+        self.after_gather: Callable[[tf.Tensor], tf.Tensor] = tf.convert_to_tensor
 
     def call(self, maps: list[tf.Tensor]) -> list[RpnLevel]:
         batch, height, width, _ = dims(maps[0])
@@ -54,7 +56,7 @@ class Rpn(Block):
         inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
         index = tf.where(inside, (tf.range(batch)[:, None, None] * height + rows) * width + columns, 0)
         patches = tf.gather(tf.reshape(level, [-1, channels]), index) * tf.cast(inside, level.dtype)[..., None]
-        x = tf.nn.relu(conv.on_patches(tf.reshape(patches, [-1, 9 * channels])))
+        x = tf.nn.relu(conv.on_patches(tf.reshape(self.after_gather(patches), [-1, 9 * channels])))
         logits, deltas = (tf.cast(layer.on_patches(x), tf.float32) for layer in (self.objectness, self.regression))
         return tf.reshape(logits, [batch, -1]), tf.reshape(deltas, [batch, -1, 4])
 
