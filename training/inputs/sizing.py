@@ -17,6 +17,7 @@ THIN_NECKS = "fused", "context"  # whose input, stride and anchors can follow th
 TOO_SMALL = 8  # hardly ever found
 SMALLEST_GOOD = 20  # below this at the largest input, tile
 COMFORTABLE = 32  # what enlarging and tiling aim at
+CRAMPED = 30  # below this, the input is enlarged
 _NEEDS_STRIDE_8 = 48
 _LARGEST_INPUT = 768  # past this, tiles give the same detail in less memory
 
@@ -75,7 +76,7 @@ def fit_input(
     samples: Sequence[Sample],
     choices: ModelOptions,
     adapt: bool = True,
-    enlarge_under: int = COMFORTABLE,
+    enlarge_under: int = CRAMPED,
 ) -> tuple[InputSpec, list[str]]:
     """The input for this data, and the reasons in words. Without `adapt`, only the flags change it."""
     keeps_tiling, plain = not adapt and choices.tile is None and not choices.tile_scale, replace(before, tiling=None)

@@ -43,7 +43,7 @@ class Method(ABC):
     parent: Parent | None
 
     threshold: ClassVar[float]  # to recommend where validation is too small to choose one
-    enlarge_under: ClassVar[int] = sizing.COMFORTABLE  # the side of the small objects, in network pixels
+    enlarge_under: ClassVar[int] = sizing.CRAMPED  # the side of the small objects, in network pixels
     learns_outlines: ClassVar[bool] = False
 
     @property

@@ -27,7 +27,14 @@ def test_a_run_starts_from_the_default_model_at_its_stride_however_large_the_obj
 
 def test_many_photos_get_finer_patches_and_small_objects_a_larger_input():
     assert [plan(photos=count).config.dinov2.patch for count in (49, 50)] == [24, 19]
-    assert [plan(side=side).config.input.long_side for side in (41, 36, 29)] == [512, 576, 768]
+    assert [plan(side=side).config.input.long_side for side in (39, 36, 29)] == [512, 576, 768]
+    surveys = Survey(), Survey(familiar=False, foreign=True)
+    assert [plan(photos=50, side=29, survey=survey).config.dinov2.patch for survey in surveys] == [19, 24]
+
+
+def test_views_larger_than_the_canvas_get_more_epochs_unless_the_photos_are_few():
+    assert [plan(photos=200, side=side).recipe.epochs for side in (55, 29)] == [8, 16]
+    assert [plan(photos=20, side=side).recipe.epochs for side in (55, 29)] == [32, 32]
 
 
 def test_foreign_objects_train_without_the_layers_that_know_everyday_ones_and_are_turned():

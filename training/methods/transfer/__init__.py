@@ -41,7 +41,9 @@ _ZOOMS = tuple(2 ** (quarter / 4) for quarter in range(-4, 5))  # few, since a G
 _DISTANT = 0.12
 DINOV2 = Dinov2Config(patch=19)
 _COARSE_PATCH, _MANY_PHOTOS = 24, 50  # fewer photos gain nothing from finer patches
-_MOST_PATCHES = 40  # along the long side: attention costs their fourth power
+# Along the long side: attention costs their fourth power. Pictures unlike any everyday one gain nothing from more.
+_MOST_PATCHES, _MOST_FOREIGN_PATCHES = 40, 32
+_MOST_PARTS = 2
 _FEW_BOXES = 300  # of a class: from more, new heads learn all that the default model knows of their sizes
 _SHARED_BOXES = 0.01  # if more of the boxes lie on one of another class, an object can have two classes
 
@@ -78,7 +80,8 @@ class Transfer(Method):
         is_useful = is_free or network.dinov2 or (choices.keep_classes and not survey.familiar)
         if is_useful if choices.dinov2 is None else choices.dinov2:
             patch = DINOV2.patch if len(samples) >= _MANY_PHOTOS else _COARSE_PATCH
-            dinov2 = network.dinov2 or replace(DINOV2, patch=min(max(patch, spec.long_side // _MOST_PATCHES), 64))
+            most = _MOST_FOREIGN_PATCHES if survey.foreign else _MOST_PATCHES
+            dinov2 = network.dinov2 or replace(DINOV2, patch=min(max(patch, spec.long_side // most), 64))
         encoder, coarsest = network.encoder if choices.encoder is None else choices.encoder, network.coarsest
 
         notes = [sizing.on_stride(stride, rpn.anchor_sizes)]
@@ -131,13 +134,12 @@ class Transfer(Method):
             flip=survey.mirrors,
             turns=turns,
         )
-        return replace(
-            recipe,
-            sampling=sampling,
-            canvas=canvas_for(examples),
-            epochs=epochs_for(photos, len(examples)),
-            outlines=outlines,
-        )
+        # A canvas shows a part of a large view, so it takes more passes to show it all. Few photos are learnt anyway.
+        canvas = canvas_for(examples)
+        parts = np.median([np.prod(example.view.shape) for example in examples]) / np.prod(canvas)
+        passes = float(np.clip(parts, 1, _MOST_PARTS)) if photos >= _MANY_PHOTOS else 1
+        epochs = round(passes * epochs_for(photos, len(examples)))
+        return replace(recipe, sampling=sampling, canvas=canvas, epochs=epochs, outlines=outlines)
 
     def first_heads(self, plan: Plan, state: State, inherited: State) -> State:
         if self.parent:
