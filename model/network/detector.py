@@ -44,7 +44,7 @@ class Heads(Block):
         return scoring.detections(opinions, proposals, image_sizes, self.config.head)
 
     def tune_for_xla_on_cpu(self) -> None:
-        """Prepare for a compiled training step: the convolutions take faster gradients, and gathers copy whole cells."""
+        """Prepare for a compiled training step: convolutions take faster gradients, and gathers copy whole cells."""
         self.rpn.after_gather = self.box_head.after_gather = fusion.finished
         for conv in self.convolutions():
             conv.method = convolution.convolve

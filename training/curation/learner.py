@@ -6,15 +6,14 @@ import numpy as np
 import tensorflow as tf
 
 from model.config import InputSpec
-from model.imaging import merging
-from model.imaging.detections import Detections, unbatch
+from model.imaging.detections import Detections
 from model.network.detector import Detector
 from training.datasets.records import Sample
 from training.engine.plan import Plan
 from training.engine.step import Execution, LossFunction, TrainingStep
 from training.engine.weights import Weights
+from training.evaluation.validation import Runner
 from training.inputs.batches import BatchOrder
-from training.inputs.examples import all_views
 from training.inputs.features import CachedFeatures
 from training.inputs.pipeline import assemble
 
@@ -27,7 +26,7 @@ class Learner:
     def __init__(self, plan: Plan, detector: Detector, weights: Weights, losses: LossFunction) -> None:
         execution = Execution(tf.distribute.get_strategy(), cached=True, on_gpu=ON_GPU)
         self._step = TrainingStep(plan.config, len(plan.classes), weights, losses, plan.recipe, plan.seed, execution)
-        self._detector, self._detect = detector, tf.function(detector.detect, autograph=False, reduce_retracing=True)
+        self._detector, self._runner = detector, Runner(detector, is_cached=True)
         self.steps = 0  # since the last restart
 
     def restart(self, tensors: Mapping[str, np.ndarray]) -> None:
@@ -53,9 +52,4 @@ class Learner:
         self._detector.load({**self.averaged(), **fitted}, partial=True)
 
     def detect(self, sample: Sample, spec: InputSpec, features: CachedFeatures) -> Detections:
-        examples, found = all_views(sample, spec), []
-        for example in examples:
-            maps = {name: tf.constant(level[None]) for name, level in features.of_view(example).items()}
-            outputs = self._detect(maps, tf.constant([example.view.size]))
-            found += unbatch({name: value.numpy() for name, value in outputs.items()})
-        return merging.merge(spec, [example.view for example in examples], found)
+        return self._runner.in_maps(sample, spec, features)

@@ -10,18 +10,16 @@ from training.console import Bar
 from training.curation.learner import ON_GPU, Learner
 from training.datasets import holdout
 from training.datasets.records import Dataset, Sample
+from training.engine.caching import open_cache
 from training.engine.weights import Weights
 from training.inputs.batches import BatchOrder
-from training.inputs.cache import FeatureCache
-from training.inputs.examples import all_views, calibration_feeds
-from training.inputs.extractors import Extractors
+from training.inputs.examples import all_views
 from training.inputs.features import CachedFeatures
 from training.methods import method_for
 from training.methods.transfer import preparation
 from training.options import ModelOptions
 
 FOLDS = 3
-_CALIBRATED_ON = 4  # photos
 
 
 class QuickModel:
@@ -35,13 +33,9 @@ class QuickModel:
         head = replace(plan.config.head, exclusive=False, verifier=False)
         self._plan = plan = replace(plan, config=replace(plan.config, head=head), steps=max(1, plan.steps // FOLDS))
         detector, spec = self._method.initial_detector(plan), plan.config.input
-        backbone = detector.backbone
-        backbone.train_from(None)
-        extract = Extractors(
-            backbone, lambda: calibration_feeds(dataset.root, samples, spec, _CALIBRATED_ON), not ON_GPU
-        )
+        detector.backbone.train_from(None)
         folder = runtime.cache_folder() / "features"
-        self._cache = FeatureCache(folder, dataset.root, spec, backbone.specs, backbone.digests(), extract)
+        self._cache = open_cache(folder, dataset.root, samples, spec, detector.backbone, ON_GPU)
         self._features = CachedFeatures(self._cache)
         self.cache(samples)
         self._first = Weights(detector.heads.state(), preparation.standardization(plan, self._features))

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import tensorflow as tf
 
-from model.config import Shape
+from model.config import InputSpec, Shape
 from model.imaging import merging
 from model.imaging.detections import Detections, unbatch
 from model.inference import single_image
@@ -16,6 +16,25 @@ from training.datasets.records import Dataset, Sample
 from training.evaluation.scores import Scores, relabel, score
 from training.inputs.examples import all_views, open_picture
 from training.inputs.features import Features
+
+
+class Runner:
+    """Detects with the weights that a detector holds, in pixels or else in cached maps. Threads may share it."""
+
+    def __init__(self, detector: Detector, is_cached: bool) -> None:
+        self._run = tf.function(detector.detect if is_cached else detector.call, autograph=False, reduce_retracing=True)
+        self._running = threading.Lock()  # calls of one function at once collide in its temporary variables
+
+    def __call__(self, inputs: object, sizes: Sequence[Shape]) -> list[Detections]:
+        with self._running:
+            outputs = self._run(tf.nest.map_structure(tf.constant, inputs), tf.constant(sizes))
+        return unbatch({name: value.numpy() for name, value in outputs.items()})
+
+    def in_maps(self, sample: Sample, spec: InputSpec, features: Features) -> Detections:
+        examples, found = all_views(sample, spec), []
+        for example in examples:
+            found += self({name: level[None] for name, level in features.of_view(example).items()}, [example.view.size])
+        return merging.merge(spec, [example.view for example in examples], found)
 
 
 class Validator:
@@ -32,9 +51,7 @@ class Validator:
     ) -> None:
         self.detector, self.dataset, self.samples = detector, dataset, samples
         self._loaded, self._classes, self._features = tensors, classes, features
-        function = detector.detect if features.is_cached else detector.call
-        self._run = tf.function(function, autograph=False, reduce_retracing=True)
-        self._running = threading.Lock()  # calls of one function at once collide in its temporary variables
+        self._runner = Runner(detector, features.is_cached)
         self._found: list[Detections] | None = None
 
     def predict(self, tensors: Mapping[str, np.ndarray]) -> list[Detections]:
@@ -53,15 +70,6 @@ class Validator:
 
     def _one(self, sample: Sample) -> Detections:
         spec = self.detector.config.input
-        if not self._features.is_cached:
-            return single_image.detect(self._backend, spec, open_picture(self.dataset.root, sample, spec))
-        examples, found = all_views(sample, spec), []
-        for example in examples:
-            maps = self._features.of_view(example)
-            found += self._backend({name: level[None] for name, level in maps.items()}, [example.view.size])
-        return merging.merge(spec, [example.view for example in examples], found)
-
-    def _backend(self, pixels: object, sizes: Sequence[Shape]) -> list[Detections]:
-        with self._running:
-            outputs = self._run(tf.nest.map_structure(tf.constant, pixels), tf.constant(sizes))
-        return unbatch({name: value.numpy() for name, value in outputs.items()})
+        if self._features.is_cached:
+            return self._runner.in_maps(sample, spec, self._features)
+        return single_image.detect(self._runner, spec, open_picture(self.dataset.root, sample, spec))
