@@ -68,3 +68,15 @@ def one_for_each_object(found: Detections, overlap: float = 0.5) -> Detections:
     for index in range(len(kept)):
         kept[index] = not (covers[index, :index] & kept[:index]).any()
     return found.select(kept)
+
+
+def by_worth(found: Detections) -> Detections:
+    """One box for each object, scored by the work that it is likely to save.
+
+    A box of the wrong class costs no more than drawing one. So the odds of any object count as much as its class's.
+    """
+    best = one_for_each_object(found)
+    on_it = (pairwise_iou(best.boxes, found.boxes) > TIGHT) * found.scores
+    of_any = sum(on_it[:, found.classes == index].max(1) for index in np.unique(found.classes))
+    worth = (best.scores + np.minimum(of_any, 1)) / 2
+    return best._replace(scores=worth).select(np.argsort(-worth))

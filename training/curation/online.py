@@ -23,6 +23,8 @@ from training.inputs.extractors import Extractors
 from training.inputs.features import CachedFeatures
 from training.methods import method_for
 from training.methods.inheritance import inherit
+from training.methods.method import views_for
+from training.methods.survey import Survey
 from training.methods.transfer import RECIPE, preparation
 from training.options import ModelOptions
 
@@ -51,10 +53,9 @@ class OnlineLearner:
         self._extract = Extractors(self._backbone, list, on_cpu=False)
         self._digests = {name: f"{digest}-float32" for name, digest in self._backbone.digests().items()}
         self._features = self._open_features()
-        plain = self._with_views(1)
-        weights = Weights(detector.heads.state(), preparation.standardization(plain, self._features))
+        weights = Weights(detector.heads.state(), preparation.standardization(plan, self._features))
         self._learner = Learner(plan, detector, weights, self._method.losses)
-        self._learner.step(plain.order, 0, self._features, 0, _MOST_BOXES)
+        self._learner.step(plan.order, 0, self._features, 0, _MOST_BOXES)
         start = dict(weights.tensors)
         start["head.classifier.bias"][1:] = _SILENT
         self._learner.restart(start)
@@ -76,12 +77,17 @@ class OnlineLearner:
             self._start_afresh([index for index, name in enumerate(self.slots) if name != before[index]])
         return True
 
-    def teach(self, samples: Sequence[Sample], changed: int) -> None:
+    def teach(self, samples: Sequence[Sample], changed: int, survey: Survey) -> None:
         """What the steps show from now on. Their classes count in `slots`, and one at least has a box."""
         plan, choices = self._plan, self._method.choices
         spec, _ = sizing.fit_input(self._method.network.input, samples, choices, adapt=True)
-        order = BatchOrder(training_examples(samples, spec), plan.recipe, self._position, len(self.slots))
-        self._plan = replace(plan, config=replace(plan.config, input=spec), classes=self.slots, order=order)
+        examples = training_examples(samples, spec)
+        usual = self._method.recipe(plan.config, len(samples), examples, survey)
+        views = min(views_for(len(examples)), 2 * len(samples))  # each costs time before the first suggestions
+        recipe = replace(plan.recipe, views=views, zooms=usual.zooms, flip=usual.flip, turns=usual.turns)
+        order = BatchOrder(examples, recipe, self._position, len(self.slots))
+        config = replace(plan.config, input=spec)
+        self._plan = replace(plan, config=config, classes=self.slots, recipe=recipe, order=order)
         self._changes, self._photos = self._changes + changed, len(samples)
         if spec != plan.config.input:
             self._features = self._open_features()
@@ -95,7 +101,7 @@ class OnlineLearner:
         """Let `detect` use what the steps have learnt."""
         probe = State()
         if self._changes > _STALE_PROBE * self._photos:
-            probe, self._changes = preparation.verifier_and_probe(self._with_views(2), self._features, False), 0
+            probe, self._changes = preparation.verifier_and_probe(self._plan, self._features, False), 0
         self._learner.settle(probe)
 
     def detect(self, sample: Sample) -> Detections:
@@ -115,20 +121,14 @@ class OnlineLearner:
     def _first_plan(self, unlabelled: Sequence[Sample]) -> Plan:
         network = self._method.network
         rpn = replace(network.rpn, proposals=_PROPOSALS, candidates=3 * _PROPOSALS)
-        head = replace(network.head, probe=True, exclusive=True, detections=_PROPOSALS, candidates=3 * _PROPOSALS)
+        head = replace(network.head, probe=True, detections=_PROPOSALS, candidates=3 * _PROPOSALS)
         config = replace(network, dinov2=Dinov2Config(), rpn=rpn, head=head, masks=False)
         examples = [all_views(sample, config.input)[0] for sample in unlabelled]
         height, width = np.max([example.view.shape for example in examples], 0).tolist()
         sampling = Sampling(regions=96, cells=96, proposals=128, candidates=192)
-        recipe = replace(RECIPE, batch_size=2, views=4, canvas=(height, width), sampling=sampling)
+        recipe = replace(RECIPE, batch_size=2, views=1, canvas=(height, width), sampling=sampling)
         order = BatchOrder(examples, recipe, 0, len(self.slots))
         return Plan(self._method.preset, config, self.slots, recipe, order, 1 << 30, 0, None, [])
-
-    def _with_views(self, count: int) -> Plan:
-        recipe = replace(self._plan.recipe, views=count)
-        return replace(
-            self._plan, recipe=recipe, order=BatchOrder(self._plan.order.examples, recipe, 0, len(self.slots))
-        )
 
     def _open_features(self) -> CachedFeatures:
         folder, spec, specs = runtime.cache_folder() / "features", self._plan.config.input, self._backbone.specs

@@ -20,11 +20,12 @@ from model.imaging.detections import Detections, LabelledBox, pairwise_iou
 from model.imaging.images import DecodedImage
 from model.imaging.inputs import Input
 from training.curation import samples
-from training.curation.edits import Boxes, best_threshold, one_for_each_object
+from training.curation.edits import Boxes, best_threshold, by_worth, one_for_each_object
 from training.curation.online import OnlineLearner
 from training.curation.survey import Surveyor
 from training.curation.variety import Glimpse, uncertainty
 from training.datasets.records import Label, Sample
+from training.methods.survey import Survey
 
 _STEPS_A_PHOTO, _MOST_STEPS_OWED = 60, 900
 _MOST_PHOTOS = 200  # that the steps show: the latest
@@ -46,6 +47,7 @@ class Suggester:
         self._taught: dict[str, str] = {}  # for each photo that the steps show, a digest of its labels
         self._shown = Counter[int]()  # for each slot, those of them that have a box of it
         self._learnt: set[int] = set()  # the slots that were shown before the last `settle`
+        self._survey, self._surveyed = Survey(), (0, set[int]())  # of how many photos, and which slots
         self._found: dict[str, Detections] = {}  # in the photos that were not yet confirmed
         self._trials = deque[tuple[Detections, Boxes]](maxlen=_TRIALS)
         self._threshold = best_threshold([])
@@ -125,7 +127,7 @@ class Suggester:
         if not (self._learner and self._learnt and (sample := self._sample(name))):
             return _NOTHING
         found = self._learner.detect(sample)
-        self._found[name] = one_for_each_object(found.select(np.isin(found.classes, list(self._learnt))))
+        self._found[name] = by_worth(found.select(np.isin(found.classes, list(self._learnt))))
         return self._found[name]
 
     def _from_default_model(self, name: str, besides: Detections) -> list[LabelledBox]:
@@ -157,10 +159,18 @@ class Suggester:
         self._learnt &= self._shown.keys()
         self._owed = min(self._owed + _STEPS_A_PHOTO * changed, _MOST_STEPS_OWED)
         if self._shown:
-            learner.teach(shown, changed)
+            learner.teach(shown, changed, self._survey_of(shown, learner.slots))
         for sample in (sample for sample in shown if sample.name in self._found):
             self._trials.append((self._found.pop(sample.name), Boxes(sample.boxes, sample.classes)))
         self._threshold = best_threshold(self._trials)
+
+    def _survey_of(self, shown: list[Sample], slots: list[str]) -> Survey:
+        """It is made again when the photos have doubled, or show other classes."""
+        if len(shown) >= 2 * self._surveyed[0] or self._shown.keys() != self._surveyed[1]:
+            self._surveyed = len(shown), set(self._shown)
+            with contextlib.suppress(UserError):  # the next step meets that photo too
+                self._survey = self._surveyor.survey(self._root, shown, slots)
+        return self._survey
 
     def _sample(self, name: str) -> Sample | None:
         if name not in self._samples:

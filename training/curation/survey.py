@@ -1,6 +1,8 @@
 """A quick look at a photo: where the default model suspects objects, and what DINOv2 sees in those places."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -16,6 +18,8 @@ from model.network.dinov2 import PATCH, Dinov2
 from model.store.locate import locate
 from training.curation.edits import one_for_each_object
 from training.curation.variety import Glimpse
+from training.datasets.records import Sample
+from training.methods.survey import Survey, look_with
 
 _GRID = 14  # patches along each side
 _REGIONS = 24
@@ -41,6 +45,10 @@ class Surveyor:
     def detect(self, picture: DecodedImage) -> Detections:
         """With the default model, at any score."""
         return single_image.detect(self._backend, self.model.config.input, picture)
+
+    def survey(self, root: Path, samples: Sequence[Sample], classes: Sequence[str]) -> Survey:
+        """Of labelled photos, as a run would make it."""
+        return look_with(self._backend, self.model, root, samples, classes)
 
     def glimpse(self, picture: DecodedImage) -> Glimpse:
         # Of an unknown kind of object, the default model gets the class and the score wrong, but often not the place.

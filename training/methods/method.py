@@ -223,8 +223,12 @@ class Method(ABC):
         if choices.unfreeze and not recipe.trunk_from:
             recipe = replace(recipe, trunk_from=16, trunk_rate=0.02)
         flip = recipe.flip and not choices.no_flip
-        # With a frozen trunk, a small dataset gets zoomed and cropped views too, until it has about 300.
-        views = recipe.views if recipe.trunk_from else 2 * min(max(round(150 / examples), 1), 4)
+        views = recipe.views if recipe.trunk_from else views_for(examples)
         return replace(
             recipe, batch_size=batch_size, learning_rate=rate, flip=flip, turns=flip and recipe.turns, views=views
         )
+
+
+def views_for(examples: int) -> int:
+    """Of each, for a frozen trunk: a small dataset gets more than two, until it has about 300."""
+    return 2 * min(max(round(150 / examples), 1), 4)

@@ -29,7 +29,7 @@ def keeps_classes(root: Path, samples: Sequence[Sample]) -> tuple[bool, bool]:
         return True, False
     every, ends = np.concatenate(crops), np.cumsum([len(own) for own in crops])
     changes = [every, every[:, :, ::-1], *(np.rot90(every, turns, (1, 2)) for turns in (1, 2, 3))]
-    vectors = _describe(np.concatenate(changes)).reshape(len(changes), len(every), -1)
+    vectors = _describe(np.stack(changes))
     vectors /= vectors.std((0, 1)) + 0.3 * vectors.std()
     plain, *changed = np.stack([own.mean(1) for own in np.split(vectors, ends[:-1], 1)], 1)  # each [K, C]
     mirror, *turned = (_least_cosine(plain, each) > _REVERSED for each in changed)
@@ -37,13 +37,13 @@ def keeps_classes(root: Path, samples: Sequence[Sample]) -> tuple[bool, bool]:
 
 
 def _describe(crops: np.ndarray) -> np.ndarray:
-    """[N, S, S, 3] -> [N, C], by the default model's trunk. Each quarter of a crop has its own part."""
+    """[T, N, S, S, 3] -> [T, N, C], by the default model's trunk. Each quarter of a crop has its own part."""
     backbone = Backbone(replace(DEFAULT, encoder=False, coarsest=16))
     backbone.load(pretrained.trunk_state(pretrained.fetch(DETR_TRUNK), DETR_TRUNK.prefix, backbone.weight_shapes()))
-    cells = backbone(tf.constant(crops), tf.fill([len(crops), 2], _SIDE))["res4"].numpy()
-    return np.asarray(
-        cells.reshape(len(crops), 2, _CELLS // 2, 2, _CELLS // 2, -1).mean((2, 4)).reshape(len(crops), -1)
-    )
+    sizes = tf.fill([crops.shape[1], 2], _SIDE)
+    cells = np.stack([backbone(tf.constant(each), sizes)["res4"].numpy() for each in crops])
+    quarters = cells.reshape(*crops.shape[:2], 2, _CELLS // 2, 2, _CELLS // 2, -1).mean((3, 5))
+    return np.asarray(quarters.reshape(*crops.shape[:2], -1))
 
 
 def _least_cosine(plain: np.ndarray, changed: np.ndarray) -> float:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from model import labels
 from model.config import SAME_OBJECT
 from model.imaging.detections import Detections, areas, pairwise_iou
 from model.inference import loading, single_image
+from model.inference.backend import Backend
 from model.store.default_model import default_model
 from model.store.manifest import Description
 from training.datasets.records import Dataset, Kind, Sample
@@ -38,12 +40,18 @@ class Survey:
 
 def look_at(dataset: Dataset) -> Survey:
     folder, model = default_model()
-    backend, spec = loading.fastest(folder, model, device="cpu").backend, model.config.input
-    samples = list(_covering_the_classes(dataset.splits["train"]))
-    found = [single_image.detect(backend, spec, open_picture(dataset.root, sample, spec)) for sample in samples]
+    backend = loading.fastest(folder, model, device="cpu").backend
+    return look_with(backend, model, dataset.root, dataset.splits["train"], dataset.classes)
+
+
+def look_with(
+    backend: Backend, model: Description, root: Path, labelled: Sequence[Sample], classes: Sequence[str]
+) -> Survey:
+    """With a default model that is loaded already."""
+    samples, spec = list(_covering_the_classes(labelled)), model.config.input
+    found = [single_image.detect(backend, spec, open_picture(root, sample, spec)) for sample in samples]
     sure = [each.select(each.scores >= model.threshold) for each in found]
-    mirrors, turns = orientation.keeps_classes(dataset.root, samples)
-    return conclude(samples, sure, dataset.classes, model, mirrors, turns)
+    return conclude(samples, sure, classes, model, *orientation.keeps_classes(root, samples))
 
 
 def conclude(

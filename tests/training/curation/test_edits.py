@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from model.imaging.detections import Detections
-from training.curation.edits import Boxes, Edits, best_threshold, edits, one_for_each_object
+from training.curation.edits import Boxes, Edits, best_threshold, by_worth, edits, one_for_each_object
 
 
 def boxes(*rows):
@@ -43,3 +43,9 @@ def test_the_threshold_moves_to_where_suggestions_were_right():
 def test_a_box_that_was_dropped_drops_no_other():
     found = detections((0, 0, 10, 0.9), (1, 3, 13, 0.8), (0, 6, 16, 0.7))
     assert one_for_each_object(found).scores.tolist() == [0.9, 0.7]
+
+
+def test_a_box_whose_class_alone_is_in_doubt_is_worth_more_than_its_score():
+    found = by_worth(detections((0, 20, 30, 0.5), (0, 0, 10, 0.4), (1, 0, 10, 0.3), (1, 1, 10, 0.2), (2, 0, 9, 0.1)))
+    assert (found.boxes[:, 0].tolist(), found.scores.tolist()) == ([0, 20], pytest.approx([0.6, 0.5]))
+    assert not len(by_worth(found.select(slice(0))).boxes)
