@@ -15,6 +15,7 @@ from training.curation.variety import Variety
 
 _COMING = 4  # photos that have their suggestions ready
 _SURVEYED, _SURVEYED_FOR_EACH = 200, 20  # photos to choose among: at first, and more for each that is opened
+_SURVEYED_WHILE_WARMING = 16  # more would take the cores from the learner's start
 _REMEMBERED = 500  # of the photos that were labelled before, those that count as covered
 _SURVEY_SECONDS = 1.0  # between two rounds of learning
 _ROUND = 20  # steps
@@ -112,7 +113,8 @@ class Tutor:
         taken = list(self._taken)[-_REMEMBERED:]
         others = (name for name in self._names if name not in self._taken)
         pool = itertools.islice(others, _SURVEYED + _SURVEYED_FOR_EACH * min(len(taken), len(self._suggested)))
-        return iter([name for name in itertools.chain(taken, pool) if name not in self._looked_at])
+        unseen = [name for name in itertools.chain(taken, pool) if name not in self._looked_at]
+        return iter(unseen[: max(_SURVEYED_WHILE_WARMING - len(self._looked_at), 0)] if self._warming else unseen)
 
     def _say(self, state: str) -> None:
         if (activity := Activity(state, self._suggester.learnt)) != self._activity:
