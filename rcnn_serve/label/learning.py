@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 from model import runtime
 from model.errors import run_command
+from model.inference import cuda
 from rcnn_serve.label.messages import Change, Report
 
 
@@ -17,6 +18,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, beside TensorFlow's
     runtime.prepare()
     runtime.compile_sooner()
+    if not cuda.driver():  # the step then compiles in three quarters of the time, and a CPU runs it no slower
+        runtime.add_flag("XLA_FLAGS", "--xla_backend_optimization_level", "1")
     reports = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must not get among them
 

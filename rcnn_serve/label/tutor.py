@@ -15,7 +15,6 @@ from training.curation.variety import Variety
 
 _COMING = 4  # photos that have their suggestions ready
 _SURVEYED, _SURVEYED_FOR_EACH = 200, 20  # photos to choose among: at first, and more for each that is opened
-_SURVEYED_WHILE_WARMING = 16  # more would take the cores from the learner's start
 _REMEMBERED = 500  # of the photos that were labelled before, those that count as covered
 _SURVEY_SECONDS = 1.0  # between two rounds of learning
 _ROUND = 20  # steps
@@ -47,7 +46,8 @@ class Tutor:
             if has_learnt := bool(self._suggester.owed):
                 self._learn()
             self._prepare_coming()
-            if not (self._survey() or has_learnt):
+            has_looked = not self._warming and self._survey()  # that would hold up the learner's start
+            if not (has_looked or has_learnt):
                 self._say("starting" if self._warming else "ready")
                 self._suggester.save()
                 with contextlib.suppress(queue.Empty):
@@ -113,8 +113,7 @@ class Tutor:
         taken = list(self._taken)[-_REMEMBERED:]
         others = (name for name in self._names if name not in self._taken)
         pool = itertools.islice(others, _SURVEYED + _SURVEYED_FOR_EACH * min(len(taken), len(self._suggested)))
-        unseen = [name for name in itertools.chain(taken, pool) if name not in self._looked_at]
-        return iter(unseen[: max(_SURVEYED_WHILE_WARMING - len(self._looked_at), 0)] if self._warming else unseen)
+        return iter([name for name in itertools.chain(taken, pool) if name not in self._looked_at])
 
     def _say(self, state: str) -> None:
         if (activity := Activity(state, self._suggester.learnt)) != self._activity:

@@ -1,6 +1,7 @@
 """A learner that is compiled before the first label exists, and takes photos and classes as they come."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -55,12 +56,14 @@ class OnlineLearner:
         self._features = self._open_features()
         weights = Weights(detector.heads.state(), preparation.standardization(plan, self._features))
         self._learner = Learner(plan, detector, weights, self._method.losses)
-        self._learner.step(plan.order, 0, self._features, 0, _MOST_BOXES)
+        with ThreadPoolExecutor(1) as pool:  # each is compiled by its first call, on one core
+            stepped = pool.submit(self._learner.step, plan.order, 0, self._features, 0, _MOST_BOXES)
+            self.detect(unlabelled[0])
+        stepped.result()
         start = dict(weights.tensors)
         start["head.classifier.bias"][1:] = _SILENT
         self._learner.restart(start)
         self._learner.settle({})
-        self.detect(unlabelled[0])
         self._position, self._changes, self._photos = 0, 0, 0
 
     def name_classes(self, classes: Sequence[str]) -> bool:
