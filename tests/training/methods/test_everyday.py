@@ -25,6 +25,14 @@ def test_everyday_things_are_held_back_and_the_class_is_not():
     assert others < 0.001
 
 
+def test_a_few_zoomed_boxes_that_look_like_anything_do_not_let_everyday_things_pass():
+    vectors, zoomed = np.concatenate([things(194, 1, 2.5), things(6, 4)]), np.arange(200) >= 50
+    boxes = Everyday.of(things(4000, 0)), vectors, np.zeros(200, int), np.arange(200) % 30, 1, ()
+    fits = (everyday.fit(*boxes, which).values() for which in (zoomed, None))
+    marked, unmarked = (np.mean(things(2000, 3) @ kernel + bias > 0) for kernel, bias in fits)
+    assert marked < 0.001 and unmarked > 0.5
+
+
 def test_a_class_that_looks_like_everyday_things_is_not_hidden():
     assert passing(offset=0.05)[0] > 0.98
 

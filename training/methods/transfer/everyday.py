@@ -17,6 +17,7 @@ _SHRINKAGE = 1.0  # added to each variance, in those that are left beside the ma
 # A box's distance from the everyday mean towards a class counts in everyday deviations.
 _FAR = 8.0  # a box beyond this always passes
 _MARGIN = 0.5  # between the boundary and the class's least typical boxes
+_OUTLIERS, _ZOOMED_OUTLIERS = 0.002, 0.08  # the shares of its boxes that are less typical still
 _ENOUGH_PHOTOS = 25  # fewer show less of how a class varies, so both of those give way
 _STEEPNESS = 2.0
 _ALWAYS = 20.0  # a logit
@@ -63,12 +64,15 @@ def fit(
     photos: np.ndarray,
     count: int,
     exempt: Collection[int],
+    zoomed: np.ndarray | None = None,
 ) -> dict[str, np.ndarray]:
     """The verifier's weights for `count` classes, from labelled boxes: their vectors [N, C], classes and photos [N].
 
     The boundary stays below the class's own boxes, each judged without its photo. So a class that looks like everyday
     things is held back little or not at all. Nor are those that are `exempt`, or that too few photos show.
+    It gives up a few of the boxes that are `zoomed` [N]: the least typical are scraps and specks, like anything else.
     """
+    zoomed = np.zeros(len(classes), bool) if zoomed is None else zoomed
     kernel, bias = np.zeros((len(everyday.mean), count), np.float32), np.full(count, _ALWAYS, np.float32)
     for index in set(classes.tolist()).difference(exempt):
         own, (_, photo) = vectors[classes == index], np.unique(photos[classes == index], return_inverse=True)
@@ -78,7 +82,10 @@ def fit(
         without = everyday.towards((centres.sum(0) - centres) / (len(centres) - 1))
         distances = ((own - everyday.mean) * without[photo]).sum(1)
         sureness = min(len(centres) / _ENOUGH_PHOTOS, 1) ** 0.5
-        boundary = min(_FAR * sureness, np.quantile(distances, 0.002) - _MARGIN / sureness)
+        is_zoomed = zoomed[classes == index]
+        groups = (distances[~is_zoomed], _OUTLIERS), (distances[is_zoomed], _ZOOMED_OUTLIERS)
+        least = min(np.quantile(group, share) for group, share in groups if len(group))
+        boundary = min(_FAR * sureness, least - _MARGIN / sureness)
         kernel[:, index] = _STEEPNESS * everyday.towards(centres.mean(0, keepdims=True))[0]
         bias[index] = -everyday.mean @ kernel[:, index] - _STEEPNESS * boundary
     return {"verifier.classifier.kernel": kernel, "verifier.classifier.bias": bias}

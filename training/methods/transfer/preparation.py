@@ -44,6 +44,8 @@ def verifier_and_probe(plan: Plan, features: Features, has_validation: bool, min
     if not (head.verifier or head.probe):
         return {}
 
+    as_served = {(example.sample.name, example.view) for example in plan.order.examples}
+
     def describe(example: Example) -> list[np.ndarray]:
         boxes, numbers = example.targets()
         boxes = boxes[None, numbers > 0]
@@ -51,16 +53,18 @@ def verifier_and_probe(plan: Plan, features: Features, has_validation: bool, min
         vectors = [verifier.describe(maps[verified], specs[verified].stride, boxes)]
         vectors += [box_means(maps[name], part) for name in probed for part in probe.parts(boxes)]
         photo = np.repeat(example.sample.digest, boxes.shape[1])
-        return [numbers[numbers > 0] - 1, photo, *(each[0].numpy() for each in vectors)]
+        zoomed = np.repeat((example.sample.name, example.view) not in as_served, boxes.shape[1])
+        return [numbers[numbers > 0] - 1, photo, zoomed, *(each[0].numpy() for each in vectors)]
 
     most = _MOST_VIEWS if minutes is None else min(_MOST_VIEWS, round(_VIEWS_IN_A_MINUTE * max(minutes, 1)))
     with ThreadPoolExecutor(runtime.usable_cores()) as pool:
         found = list(pool.map(describe, list(islice(_showing_each_class(plan), most)) or plan.order[0]))
-    classes, photos, coarse, *means = map(np.concatenate, zip(*found, strict=True))
+    classes, photos, zoomed, coarse, *means = map(np.concatenate, zip(*found, strict=True))
     matches = labels.match(plan.classes, Description.model_validate_json(bundled.DESCRIPTION.read_bytes()).classes)
     known, state = {index for index, match in enumerate(matches) if match is not None}, State()
     if head.verifier:  # everyday photos are full of the known classes, so they are no negatives for those
-        state |= everyday.fit(everyday.Everyday.read(bundled.EVERYDAY, verified), coarse, classes, photos, count, known)
+        negatives = everyday.Everyday.read(bundled.EVERYDAY, verified)
+        state |= everyday.fit(negatives, coarse, classes, photos, count, known, zoomed)
     if head.probe:  # the head has seen thousands of those, so only validation can give the probe a say in them
         by_map = list(zip(means[::2], means[1::2], strict=True))
         state |= probing.fit(by_map, classes, photos, count, () if has_validation else known)
