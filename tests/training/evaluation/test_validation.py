@@ -17,9 +17,7 @@ def test_the_detector_runs_one_image_at_a_time(tmp_path):
         return {"boxes": tf.ones([1, 1, 4]), "scores": tf.ones([1, 1]), "classes": classes, "count": count}
 
     dataset = load(runs.patches(tmp_path / "data", val=4))
-    detector = SimpleNamespace(
-        backbone=SimpleNamespace(specs={}), call=call, config=tiny.CONFIG, load=lambda *_, **__: None
-    )
+    detector = SimpleNamespace(call=call, config=tiny.CONFIG, load=lambda *_, **__: None)
     Validator(detector, {}, dataset.classes, dataset, dataset.splits["val"], SimpleNamespace(is_cached=False)).predict(
         {}
     )
