@@ -22,12 +22,12 @@ class Runner:
     """Detects with the weights that a detector holds, in pixels or else in cached maps. Threads may share it."""
 
     def __init__(self, detector: Detector, is_cached: bool) -> None:
-        maps = {name: tf.TensorSpec([1, None, None, spec.channels]) for name, spec in detector.backbone.specs.items()}
-        self._run = (
-            tf.function(detector.detect, [maps, tf.TensorSpec([1, 2], tf.int32)], autograph=False)
-            if is_cached
-            else tf.function(detector.call, autograph=False, reduce_retracing=True)
-        )
+        if is_cached:  # traced once, for maps of any size
+            specs = detector.backbone.specs
+            maps = {name: tf.TensorSpec([1, None, None, spec.channels]) for name, spec in specs.items()}
+            self._run = tf.function(detector.detect, [maps, tf.TensorSpec([1, 2], tf.int32)], autograph=False)
+        else:
+            self._run = tf.function(detector.call, autograph=False, reduce_retracing=True)
         self._running = threading.Lock()  # calls of one function at once collide in its temporary variables
 
     def __call__(self, inputs: object, sizes: Sequence[Shape]) -> list[Detections]:

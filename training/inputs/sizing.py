@@ -16,7 +16,7 @@ THIN_NECKS = "fused", "context"  # whose input, stride and anchors can follow th
 # An object's side in network pixels: the square root of its area.
 TOO_SMALL = 8  # hardly ever found
 SMALLEST_GOOD = 20  # below this at the largest input, tile
-COMFORTABLE = 32  # what enlarging and tiling aim at
+_COMFORTABLE = 32  # what enlarging and tiling aim at
 CRAMPED = 30  # below this, the input is enlarged
 _NEEDS_STRIDE_8 = 48
 _LARGEST_INPUT = 768  # past this, tiles give the same detail in less memory
@@ -60,14 +60,14 @@ def _choose_input(
     if choices.tile is None and small * largest / spec.long_side < SMALLEST_GOOD and native > 1.25 * largest:
         tile = True
     if tile:
-        scale = choices.tile_scale or round(min(1.0, COMFORTABLE / _small_side(samples, None)), 3)
+        scale = choices.tile_scale or round(min(1.0, _COMFORTABLE / _small_side(samples, None)), 3)
         if choices.tile and not choices.tile_scale:  # asked for, so finer than the whole view in any case
             scale = round(max(scale, min(1.0, 2 * spec.long_side / native)), 3)
         longest = np.concatenate([(s.boxes[:, 2:] - s.boxes[:, :2]).max(1, initial=0) for s in samples])
         overlap = int(np.clip(1.1 * scale * np.percentile(longest, 98), spec.short_side / 6, spec.short_side / 2))
         return replace(spec, tiling=Tiling(scale, overlap)), why
     if small < enlarge_under and largest > spec.long_side:
-        return spec.with_long_side(min(round_up(spec.long_side * COMFORTABLE / small, 64), largest)), why
+        return spec.with_long_side(min(round_up(spec.long_side * _COMFORTABLE / small, 64), largest)), why
     return spec, why
 
 

@@ -83,10 +83,8 @@ def conclude(
             known[name] = bool(names[index][theirs] >= _PRECISE * drawn)
         if name in known or max(names[index].values(), default=0) > _MOST * count:
             akin = {number for number, times in names[index].items() if times >= _AKIN * count} | {theirs}
-            rivals[name], named = (
-                [each for number, each in enumerate(model.classes) if number not in akin],
-                named + count,
-            )
+            rivals[name] = [each for number, each in enumerate(model.classes) if number not in akin]
+            named += count
     familiar = bool(known) or named > _MOST * total
     return Survey(familiar, seen < _HARDLY_ANY * total, known, rivals if familiar else {}, mirrors, turns)
 

@@ -15,7 +15,7 @@ def things(count, seed, offset=0.0):
 def passing(offset, photos=30, exempt=()):
     """The shares that pass of a class's unseen boxes, and of everyday ones."""
     boxes = things(60, 1, offset), np.zeros(60, int), np.arange(60) % photos
-    kernel, bias = everyday.fit(Everyday.of(things(4000, 0)), *boxes, 1, exempt).values()
+    kernel, bias = everyday.fit(Everyday.of(things(4000, 0)), *boxes, 1, exempt, np.zeros(60, bool)).values()
     return [np.mean(vectors @ kernel + bias > 0) for vectors in (things(500, 2, offset), things(2000, 3))]
 
 
@@ -28,7 +28,7 @@ def test_everyday_things_are_held_back_and_the_class_is_not():
 def test_a_few_zoomed_boxes_that_look_like_anything_do_not_let_everyday_things_pass():
     vectors, zoomed = np.concatenate([things(194, 1, 2.5), things(6, 4)]), np.arange(200) >= 50
     boxes = Everyday.of(things(4000, 0)), vectors, np.zeros(200, int), np.arange(200) % 30, 1, ()
-    fits = (everyday.fit(*boxes, which).values() for which in (zoomed, None))
+    fits = (everyday.fit(*boxes, which).values() for which in (zoomed, np.zeros(200, bool)))
     marked, unmarked = (np.mean(things(2000, 3) @ kernel + bias > 0) for kernel, bias in fits)
     assert marked < 0.001 and unmarked > 0.5
 

@@ -64,7 +64,7 @@ def fit(
     photos: np.ndarray,
     count: int,
     exempt: Collection[int],
-    zoomed: np.ndarray | None = None,
+    zoomed: np.ndarray,
 ) -> dict[str, np.ndarray]:
     """The verifier's weights for `count` classes, from labelled boxes: their vectors [N, C], classes and photos [N].
 
@@ -72,7 +72,6 @@ def fit(
     things is held back little or not at all. Nor are those that are `exempt`, or that too few photos show.
     It gives up a few of the boxes that are `zoomed` [N]: the least typical are scraps and specks, like anything else.
     """
-    zoomed = np.zeros(len(classes), bool) if zoomed is None else zoomed
     kernel, bias = np.zeros((len(everyday.mean), count), np.float32), np.full(count, _ALWAYS, np.float32)
     for index in set(classes.tolist()).difference(exempt):
         own, (_, photo) = vectors[classes == index], np.unique(photos[classes == index], return_inverse=True)
