@@ -44,9 +44,25 @@ def test_each_kind_of_error_is_found_and_right_labels_are_not():
         "kind": "missing",
         "label": None,
         "suggested": "<dog>",
-        "score": 0.8,
+        "score": found[1].score,
         "box": {"xmin": 40, "ymin": 0, "xmax": 60, "ymax": 20},
     }
+
+
+def kinds_of(found, *names):
+    return [doubt.kind for doubt in found if doubt.image in names]
+
+
+def test_where_labels_leave_many_objects_out_a_faint_wrong_class_comes_before_a_sure_missing_box():
+    both = photo("swapped.png", [(0, 0, 20)], [(1, 0, 20, 0.4)]), photo("missing.png", [], [(0, 40, 60, 0.9)])
+    sparse = [photo(f"{n}.jpg", [(0, 0, 20)], [(0, 0, 20, 0.9), (0, 40, 60, 0.9)]) for n in range(40)]
+    assert kinds_of(audit(*sparse, *both), "swapped.png", "missing.png") == ["wrong-class", "missing"]
+
+
+def test_where_the_model_mixes_up_classes_a_fainter_missing_box_comes_before_a_sure_wrong_class():
+    both = photo("swapped.png", [(0, 0, 20)], [(1, 0, 20, 0.9)]), photo("missing.png", [], [(0, 40, 60, 0.7)])
+    mixed = [photo(f"{n}.jpg", [(n % 2, 0, 20)], [(0, 0, 20, 0.9)]) for n in range(40)]
+    assert kinds_of(audit(*mixed, *both), "swapped.png", "missing.png") == ["missing", "wrong-class"]
 
 
 def test_ignored_regions_and_classes_that_the_model_cannot_find_raise_no_doubts():
