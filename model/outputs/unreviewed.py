@@ -38,6 +38,12 @@ def listed_in(marker: Path) -> dict[str, str]:
     return {name: value for value, name in _ENTRY.findall(marker.read_text("utf-8", "replace"))}
 
 
+def is_listed(file: Path) -> bool:
+    """Whether a marker beside it lists it, with the boxes that it has now."""
+    marker = file.with_name(UNREVIEWED)
+    return marker.is_file() and listed_in(marker).get(file.name) == _fingerprint_of(file)
+
+
 @contextlib.contextmanager
 def marking(folder: Path) -> Iterator[set[str]]:
     """Add each label file to the set. Until the list is written, as after a crash, the whole folder is marked."""

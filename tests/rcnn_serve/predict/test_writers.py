@@ -12,6 +12,7 @@ import yaml
 from PIL import Image, ImageOps
 from pycocotools.coco import COCO
 
+from model.errors import UserError
 from model.imaging import images
 from rcnn_serve.predict.destination import Destination
 from rcnn_serve.predict.tally import Tally
@@ -56,7 +57,7 @@ def assert_same(read, expected):
         assert read[width] == [pytest.approx(box, abs=0.01) for box in boxes]
 
 
-@pytest.mark.parametrize("kind", ["coco", "yolo", "voc"])
+@pytest.mark.parametrize("kind", ["coco", "yolo", "voc", "label-studio"])
 def test_a_dataset_is_read_back_box_for_box(kind, run, photos):
     from training.datasets.load import load
 
@@ -74,6 +75,15 @@ def test_a_dataset_is_read_back_box_for_box(kind, run, photos):
         kind,
         {"unreviewed", "own-output"},
     )
+
+
+def test_label_studios_predictions_are_never_read_without_their_mark(run, photos):
+    from training.datasets.load import load
+
+    run(*photos, "--format", "label-studio", "--out", "out")
+    Path("out/UNREVIEWED").unlink()
+    with pytest.raises(UserError, match="no task with a submitted annotation"):
+        load(Path("out"))
 
 
 def test_check_accepts_what_predict_wrote(run, photos, tmp_path):

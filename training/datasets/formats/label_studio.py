@@ -9,6 +9,7 @@ import numpy as np
 
 from model.imaging import images, outlines
 from model.imaging.outlines import Outline
+from model.outputs import unreviewed
 from training.datasets import shapes
 from training.datasets.folder import Folder
 from training.datasets.matching import on_images
@@ -35,6 +36,8 @@ def read(folder: Folder, findings: Findings) -> Iterator[Entry]:
         with findings.file(file):
             # A prediction or a draft is no label.
             done = [(_path(task), _regions(results)) for task in tasks if (results := _results(task)) is not None]
+            if not done and unreviewed.is_listed(folder.root / file):  # `predict`'s own, which stay marked as a model's
+                done = [(_path(task), _regions(_predicted(task))) for task in tasks]
             if tasks and not done:
                 raise ValueError("has no task with a submitted annotation")
             names = _names({path for _, regions in done for region in regions for path in region["classes"]})
@@ -83,6 +86,11 @@ def _results(task: Object) -> list[Object] | None:
     # Each is a whole labelling of the image, so one counts: the ground truth, or else the latest.
     chosen = max(reversed(submitted), key=lambda a: (is_true(a.get("ground_truth")), str(a.get("created_at") or "")))
     return objects(chosen.get("result"), "result")
+
+
+def _predicted(task: Object) -> list[Object]:
+    predictions = objects(task.get("predictions"), "predictions")
+    return [result for each in predictions for result in objects(each.get("result"), "result")]
 
 
 def _regions(results: list[Object]) -> list[Object]:
