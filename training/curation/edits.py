@@ -10,7 +10,7 @@ from model.imaging.detections import Detections, pairwise_iou
 TIGHT = 0.6  # the IoU from which a suggestion needs no adjusting
 _SAME_OBJECT = 0.3  # below this IoU, a suggestion is deleted and the box is drawn anew
 _THRESHOLDS = np.arange(0.1, 0.8, 0.025)
-_USUAL_THRESHOLD = 0.3
+_USUAL_THRESHOLD, _FIRST_THRESHOLD = 0.55, 0.3  # a model that has seen one photo is sure of nothing
 _PULL = 12.0  # edits that a threshold must save for each unit that it lies from the usual one
 
 
@@ -59,7 +59,7 @@ def best_threshold(trials: Sequence[tuple[Detections, Boxes]]) -> float:
         actions = sum(edits(Boxes(found.boxes, found.classes), right).actions for found, right in shown)
         return actions + _PULL * abs(threshold - _USUAL_THRESHOLD)
 
-    return float(min(_THRESHOLDS.tolist(), key=work))
+    return float(min(_THRESHOLDS.tolist(), key=work)) if trials else _FIRST_THRESHOLD
 
 
 def one_for_each_object(found: Detections, overlap: float = 0.5) -> Detections:

@@ -32,7 +32,8 @@ from training.options import ModelOptions
 _SPARE_CLASSES = 16
 _MOST_BOXES = 160  # on a canvas, until a photo has more
 _PROPOSALS = 300
-_RATE, _WARM_UP_STEPS = 1e-3, 4
+# The first suggestions need a high rate. Kept up, it makes the heads forget all but the few photos that they are shown.
+_RATE_STEPS, _RATES = (0, 3, 20, 80), (2.5e-4, 1e-3, 1e-3, 3e-4)
 _SILENT = -20.0  # the bias of a slot that has no class
 _CLASSIFIER = ("head.classifier.kernel", "head.classifier.bias")
 _STALE_PROBE = 0.1  # the share of the photos that must have changed for it to be fitted again
@@ -96,7 +97,7 @@ class OnlineLearner:
             self._features = self._open_features()
 
     def step(self) -> None:
-        order, rate = self._plan.order, _RATE * min(1, (self._learner.steps + 1) / _WARM_UP_STEPS)
+        order, rate = self._plan.order, float(np.interp(self._learner.steps, _RATE_STEPS, _RATES))
         self._learner.step(order, self._position, self._features, rate, round_up(order.most_boxes, _MOST_BOXES))
         self._position += 1
 

@@ -36,7 +36,8 @@ def test_each_correction_is_one_action(suggested, expected, actions):
 def test_the_threshold_moves_to_where_suggestions_were_right():
     found = detections((0, 0, 10, 0.7), (0, 20, 30, 0.44), (0, 40, 50, 0.16))
     assert best_threshold([]) == pytest.approx(0.3)
-    assert 0.44 < best_threshold([(found, boxes((0, 0, 10)))] * 5) < 0.5
+    assert best_threshold([(found, boxes((0, 0, 10)))] * 5) == pytest.approx(0.55)
+    assert 0.7 <= best_threshold([(found, boxes())] * 5) < 0.75
     assert best_threshold([(found, boxes((0, 0, 10), (0, 20, 30), (0, 40, 50)))] * 5) <= 0.16
 
 
