@@ -32,8 +32,10 @@ class Detections(NamedTuple):
 
     def outlines(self, least: float = 0.5) -> list[Outline | None]:
         """For each, around where its mask has that chance. It is None for one without a mask."""
-        pairs = zip([None] * len(self.boxes) if self.masks is None else self.masks, self.boxes, strict=True)
-        return [None if grid is None else outlines.from_grid(grid, box, least) for grid, box in pairs]
+        grids = np.empty(0) if self.masks is None else self.masks
+        rows = [row for row, grid in enumerate(grids) if grid is not None]
+        found = dict(zip(rows, outlines.from_grids([grids[row] for row in rows], self.boxes[rows], least), strict=True))
+        return [*map(found.get, range(len(self.boxes)))]
 
     def labelled(self, names: Sequence[str]) -> list[LabelledBox]:
         """Rounded as every reply and file has them."""

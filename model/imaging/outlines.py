@@ -5,17 +5,16 @@ takes memory by the length of its edge, where a mask would by the size of its im
 """
 
 import functools
-import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-import contourpy
 import numpy as np
 import shapely
 from pycocotools import mask as coco
 
 from model.config import Shape
+from model.imaging import contours
 
 Outline = shapely.Polygon | shapely.MultiPolygon
 Rle = dict[str, Any]  # COCO's run lengths, as pycocotools holds them
@@ -36,29 +35,19 @@ class RotatedBox(NamedTuple):
 ROTATED_COLUMNS = tuple(f"rotated_{name}" for name in RotatedBox._fields)  # in tables
 
 
-def from_grid(grid: np.ndarray, box: Sequence[float], least: float = 0.5) -> Outline:
-    """From the mask head's uint8 [M, M], which covers the box. If no chance reaches `least`, it is the box."""
-    xmin, ymin, xmax, ymax = map(float, box)
-    side = len(grid)
-    places, padded = _with_edges(side)
-    parts = _above(grid[padded][:, padded], places, places, 255 * least) or [shapely.box(0, 0, side, side)]
-    if len(parts) > 1 or shapely.get_num_interior_rings(parts[0]):
-        speck = _SPECK * max(part.area for part in parts)
-        parts = [
-            shapely.Polygon(part.exterior, [hole for hole in part.interiors if shapely.Polygon(hole).area >= speck])
-            for part in parts
-            if part.area >= speck
-        ]
-    zoom = (xmax - xmin) / side, (ymax - ymin) / side
-    exact = _outline(parts[0] if len(parts) == 1 else shapely.MultiPolygon(parts))
-    simple = _outline(exact.simplify(_TOLERANCE, preserve_topology=False) or exact)  # a sliver can vanish
-    return moved(simple, lambda points: (points * zoom + (xmin, ymin)).round(2))
-
-
-@functools.cache
-def _with_edges(side: int) -> tuple[np.ndarray, np.ndarray]:
-    """Along one side: the places of the box's edges and of the cells' centres, and the cell whose value each has."""
-    return np.r_[0, np.arange(side) + 0.5, side], np.r_[0, np.arange(side), side - 1]
+def from_grids(grids: Sequence[np.ndarray] | np.ndarray, boxes: np.ndarray, least: float = 0.5) -> list[Outline]:
+    """From the mask head's uint8 [M, M], each of which covers its box. If no chance reaches `least`, it is the box."""
+    if not len(grids):
+        return []
+    side, corners = len(grids[0]), np.asarray(boxes, float)
+    places, cells = np.r_[0, np.arange(side) + 0.5, side], np.r_[0, np.arange(side), side - 1]  # edges and centres
+    rings = contours.above(np.stack([*grids])[:, cells][:, :, cells], places, places, 255 * least)
+    exact = contours.assembled(contours.without_specks(rings, _SPECK), len(grids), shapely.box(0, 0, side, side))
+    simple = shapely.simplify(exact, _TOLERANCE, preserve_topology=False)
+    simple = np.where(shapely.is_empty(simple), exact, simple)  # a sliver can vanish
+    points, rows = shapely.get_coordinates(simple, return_index=True)
+    zooms = (corners[:, 2:] - corners[:, :2]) / side
+    return [*shapely.set_coordinates(simple, (points * zooms[rows] + corners[rows, :2]).round(2))]
 
 
 def from_mask(mask: np.ndarray, left: float = 0, top: float = 0) -> Outline:
@@ -68,18 +57,8 @@ def from_mask(mask: np.ndarray, left: float = 0, top: float = 0) -> Outline:
         return shapely.MultiPolygon()
     window = np.pad(mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] != 0, 1)
     ys, xs = (np.arange(used[0] - 1, used[-1] + 2) + 0.5 for used in (rows, columns))
-    return _outline(shapely.MultiPolygon(_above(window, xs + left, ys + top, 0.5)).simplify(0))
-
-
-def _above(values: np.ndarray, xs: np.ndarray, ys: np.ndarray, level: float) -> list[shapely.Polygon]:
-    found: Any = contourpy.contour_generator(xs, ys, values, fill_type="OuterOffset").filled(level, np.inf)
-    parts = ([points[a:b] for a, b in itertools.pairwise(starts)] for points, starts in zip(*found, strict=True))
-    return [shapely.Polygon(shell, holes or None) for shell, *holes in parts]
-
-
-def _outline(geometry: shapely.Geometry) -> Outline:
-    assert isinstance(geometry, Outline)
-    return geometry
+    (exact,) = contours.assembled(contours.above(window[None], xs + left, ys + top, 0.5), 1, shapely.MultiPolygon())
+    return cast(Outline, exact.simplify(0))
 
 
 def moved(outline: Outline, move: Callable[[np.ndarray], np.ndarray]) -> Outline:

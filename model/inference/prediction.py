@@ -98,7 +98,7 @@ class Prediction:
     @cached_property
     def _outlines(self) -> list[Outline]:
         assert self._grids is not None
-        return [outlines.from_grid(grid, box) for grid, box in zip(self._grids, self.boxes, strict=True)]
+        return outlines.from_grids(self._grids, self.boxes)
 
     @cached_property
     def _rles(self) -> list[outlines.Rle]:

@@ -33,7 +33,7 @@ def outline(backend: Backend, spec: InputSpec, image: DecodedImage, boxes: np.nd
         view, rows = planned[number], np.flatnonzero(best == number)
         pixels, given = rendering.render(image, view)[None], view.to_network(boxes[rows])
         ((_, grids),) = backend.with_masks(pixels, [view.size], lambda *_: given)
-        return {row: outlines.from_grid(grid, boxes[row]) for row, grid in zip(rows.tolist(), grids, strict=True)}
+        return dict(zip(rows.tolist(), outlines.from_grids(grids, boxes[rows]), strict=True))
 
     found = {row: each for number in np.unique(best) for row, each in in_view(number).items()}
     return [found[row] for row in range(len(boxes))]

@@ -13,6 +13,11 @@ def pixels(outline, height, width):
     return outlines.rasterize(outline, (0, 0, width, height), (height, width))
 
 
+def from_grid(grid, box):
+    (outline,) = outlines.from_grids([grid], [box])
+    return outline
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_the_outline_of_a_mask_holds_exactly_its_pixels(seed):
     mask = np.random.default_rng(seed).random((17, 23)) < 0.1 + seed / 22
@@ -42,32 +47,41 @@ def test_a_grid_may_cover_any_box():
 
 def test_a_grid_is_cut_between_its_cells_and_reaches_the_edges_of_its_box():
     grid = np.uint8([[255, 255, 0, 0]] * 4)
-    assert outlines.from_grid(grid, (100, 50, 180, 70)).equals(shapely.box(100, 50, 140, 70))
+    assert from_grid(grid, (100, 50, 180, 70)).equals(shapely.box(100, 50, 140, 70))
     grid[:, 2] = 102  # so that the level lies five sixths of the way between two centres
-    assert outlines.from_grid(grid, (100, 50, 180, 70)).bounds == (100, 50, 146.67, 70)
+    assert from_grid(grid, (100, 50, 180, 70)).bounds == (100, 50, 146.67, 70)
 
 
 def test_a_speck_does_not_stretch_the_rotated_box():
     grid = np.zeros((28, 28), np.uint8)
     grid[:10], grid[26, 26], grid[4, 4] = 255, 200, 0
-    assert outlines.from_grid(grid, (0, 0, 28, 28)).equals(shapely.box(0, 0, 28, 10))
+    assert from_grid(grid, (0, 0, 28, 28)).equals(shapely.box(0, 0, 28, 10))
 
 
 def test_an_object_without_a_pixel_is_outlined_by_its_box():
-    assert outlines.from_grid(np.zeros((4, 4), np.uint8), (1, 2, 5, 9)).equals(shapely.box(1, 2, 5, 9))
+    assert from_grid(np.zeros((4, 4), np.uint8), (1, 2, 5, 9)).equals(shapely.box(1, 2, 5, 9))
 
 
 @pytest.mark.parametrize("most", [128, 140, 255])
 def test_any_grid_gives_an_outline_within_its_box(most):
     for grid in np.random.default_rng(0).integers(0, most + 1, (20, 12, 12), np.uint8):
-        outline = outlines.from_grid(grid, (10, 20, 310, 220))
+        outline = from_grid(grid, (10, 20, 310, 220))
         assert shapely.box(10, 20, 310, 220).covers(outline.envelope)
         assert outlines.polygons(outline)
         assert outlines.rotated_box(outline).width > 0
 
 
+def test_a_grid_gives_the_same_outline_among_others_as_alone():
+    random = np.random.default_rng(0)
+    grids = [random.integers(0, most + 1, (12, 12), np.uint8) for most in (255, 0, 140, 129, 255, 100)]
+    grids += [np.full((12, 12), 255, np.uint8)] * 2  # each reaches the edge that the next one starts at
+    boxes = random.uniform(1, 300, (len(grids), 2, 2)).cumsum(1).reshape(-1, 4)
+    assert outlines.from_grids(grids, boxes) == [*map(from_grid, grids, boxes)]
+    assert outlines.from_grids([], boxes[:0]) == []
+
+
 def test_a_box_without_area_has_no_polygon_and_no_pixel():
-    outline = outlines.from_grid(np.full((4, 4), 255, np.uint8), (3, 2, 3, 8))
+    outline = from_grid(np.full((4, 4), 255, np.uint8), (3, 2, 3, 8))
     assert (outlines.polygons(outline), outlines.area(outlines.to_rle([], (9, 9)))) == ([], 0)
     assert outlines.rotated_box(outline) == (3, 5, 6, 0, -90)
 
