@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import shutil
 from functools import partial
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 from pycocotools import mask as coco
 
+from benchmarks import domains
 from benchmarks.timing import interleaved, milliseconds
 from model.imaging import outlines
 from model.imaging.detections import pairwise_iou
@@ -43,6 +45,20 @@ def time(model: str, photo: Path) -> None:
         61, milliseconds(lambda: predict().to_dict()), milliseconds(lambda: predict(masks=True).to_dict())
     )
     print(f"Without masks: {plain} ms. With them: {masked} ms, or {masked.median / plain.median - 1:.1%} more.")
+
+
+def runs(data: Path, work: Path) -> None:
+    """A default run on a COCO dataset that has outlines, and one on its boxes alone. The same command resumes."""
+    boxed = shutil.copytree(data, work / "data", copy_function=shutil.copyfile, dirs_exist_ok=True)
+    for path in boxed.rglob("*.json"):
+        labels = json.loads(path.read_bytes())
+        labels["annotations"] = [each | {"segmentation": []} for each in labels["annotations"]]
+        path.write_text(json.dumps(labels))
+    plain, outlined = (
+        domains.train(domains.Case(name, folder), work / name, []).seconds
+        for name, folder in (("boxes", boxed), ("outlines", data))
+    )
+    print(f"On boxes: {plain:.0f} s. With outlines: {outlined:.0f} s, or {outlined / plain - 1:.1%} more.")
 
 
 def draw_bars(folder: Path) -> None:
@@ -85,7 +101,7 @@ def angles(model: str, data: Path, split: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.masks", description="Measure a version's masks, in int8.")
     commands = parser.add_subparsers(required=True)
-    for command in (iou, angles, time, draw_bars):
+    for command in (iou, angles, time, runs, draw_bars):
         own = commands.add_parser(command.__name__.replace("_", "-"), help=command.__doc__)
         own.set_defaults(command=command)
         for name, kind in command.__annotations__.items():

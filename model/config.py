@@ -18,7 +18,8 @@ SAME_OBJECT = 0.6  # the IoU from which boxes of two classes are taken to show o
 SECOND_GUESS = 0.1  # the lower one's score is squeezed under this. No recommended threshold is so low
 MASK_SIDE = 28  # cells along each side of the grid over a box, on which its mask is given
 MASK_PREFIX = "mask."  # of the names of the mask head's weights
-MASK_MAPS = {"res3": "mask.lateral8", "res4": "mask.lateral16"}  # what the mask head reads, and with which layer
+# What the mask head reads, and with which layer.
+MASK_MAPS = {"res2": "mask.lateral4", "res3": "mask.lateral8", "res4": "mask.lateral16"}
 
 
 def round_up(value: float, multiple: int = PAD_MULTIPLE) -> int:

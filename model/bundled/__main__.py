@@ -11,7 +11,7 @@ from model.errors import UserError, run_command
 from model.export import calibration
 from model.files import require_writable, scratch_folder
 from model.presets import DETR_TRUNK
-from model.store.manifest import Description, Int8
+from model.store.manifest import Int8
 
 
 def main() -> None:
@@ -26,7 +26,7 @@ def main() -> None:
 
     print("Building the SavedModel and its ONNX graphs.", flush=True)
     runtime.prepare()
-    description = Description.model_validate_json(bundled.DESCRIPTION.read_bytes())
+    description = bundled.description()
     with scratch_folder(folder.absolute().parent) as scratch:
         empty = template.unpack(bundled.TEMPLATE, scratch)
         shapes = {name: stored.shape for name, stored in empty.tensors.items()}

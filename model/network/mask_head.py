@@ -10,6 +10,7 @@ from model.ops.shapes import depth_to_space, dims, space_to_depth
 
 _MARGIN = 2  # cells of the mask's grid that it sees beyond each side of a box
 _SIDE = MASK_SIDE + 2 * _MARGIN
+_USUAL_SIDE = 32.0  # of a box, in pixels
 
 
 class _Level(Block):
@@ -36,10 +37,12 @@ class MaskHead(Block):
 
     def __init__(self, specs: Specs) -> None:
         super().__init__("mask")
-        self.lateral8 = Conv(MASK_MAPS["res3"], specs["res3"].channels, 96)
-        self.lateral16 = Conv(MASK_MAPS["res4"], specs["res4"].channels, 128)
-        self.upsample = Conv("mask.upsample", 128, 4 * 96)
-        self.coarse, self.fine = Conv("mask.coarse", 96, 48), Conv("mask.fine", 96, 4 * 16)
+        self.lateral4 = Conv(MASK_MAPS["res2"], specs["res2"].channels, 16)
+        self.lateral8 = Conv(MASK_MAPS["res3"], specs["res3"].channels, 64)
+        self.lateral16 = Conv(MASK_MAPS["res4"], specs["res4"].channels, 64)
+        self.upsample = Conv("mask.upsample", 64, 4 * 64)
+        self.coarse, self.fine = Conv("mask.coarse", 64, 48), Conv("mask.fine", 64, 4 * 16)
+        self.detail, self.size = Conv("mask.detail", 4 * 16, 48), Conv("mask.size", 2, 48, deviation=0.3)
         self.places = self._weight("places", (_SIDE // 2, _SIDE // 2, 48), "zeros")  # where in the box a cell lies
         self.before, self.after = Conv("mask.before", 48, 48, 3), Conv("mask.after", 48, 48, 3)
         self.levels = [_Level(8, 48, 96), _Level(4, 96, 128)]
@@ -49,7 +52,10 @@ class MaskHead(Block):
     def call(self, maps: Maps, boxes: tf.Tensor) -> tf.Tensor:
         """boxes [B, R, 4] -> logits [B, R, MASK_SIDE, MASK_SIDE], on a grid over each box."""
         coarse, fine = self._pooled(maps, boxes)
-        x, skips = tf.nn.relu(self.before(coarse + self._cast(self.places))), []
+        # The same pooled values mean a sharp edge in a large box, and a blur in a small one.
+        sides = tf.math.log(tf.maximum(boxes[..., 2:] - boxes[..., :2], 1.0) / _USUAL_SIDE)
+        geometry = self._cast(self.places) + self.size(tf.reshape(sides, [-1, 1, 1, 2]))
+        x, skips = tf.nn.relu(self.before(coarse + geometry + self.detail(space_to_depth(tf.nn.relu(fine))))), []
         for level in self.levels:
             skips.append(x)
             x = level.descend(x)
@@ -72,6 +78,6 @@ class MaskHead(Block):
             tf.reshape(roi_align(level, wider, side, 1 / stride, 1), [-1, side, side, channels])
             for level, side, stride, channels in (
                 (self.coarse(x), _SIDE // 2, 8, 48),
-                (depth_to_space(self.fine(x)), _SIDE, 4, 16),
+                (depth_to_space(self.fine(x)) + self.lateral4(maps["res2"]), _SIDE, 4, 16),
             )
         ]

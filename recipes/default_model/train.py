@@ -9,7 +9,6 @@ import safetensors.numpy
 from model import bundled
 from model.files import sha256
 from model.presets import DEFAULT
-from model.store.manifest import Description
 from recipes.default_model.photos import Photos
 from training import trainer
 from training.datasets.records import Dataset
@@ -32,7 +31,7 @@ def train(photos: Photos, init: Path | None, data: Path, work: Path, steps: int,
     # With no `val` the last weights are kept: 200 photos at one size are too few to choose among checkpoints.
     dataset = Dataset(data, "", photos.classes, {"train": labelled}, [])
     order = BatchOrder(photos.every_view(), _RECIPE, 0, len(photos.classes))
-    description = Description.model_validate_json(bundled.DESCRIPTION.read_bytes())
+    description = bundled.description()
     options, folder = Options.of({"cache_dir": work / "features"}), RunFolder(work / "run")
     parent = Parent(description, sha256(init), heads=init) if init else None
     method = transfer.Transfer(options.model, "default", DEFAULT, parent)

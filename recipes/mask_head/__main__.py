@@ -9,14 +9,14 @@ from model import bundled, runtime
 from model.errors import run_command
 from training.options import bounded
 
-_VIEWS = {"own": 4, "sam": 2}  # of a photo, by who outlined it
+_VIEWS = {"own": 6, "sam": 2}  # of a photo, by who outlined it
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m recipes.mask_head", description="Make the default model's mask head.")
     parser.add_argument("stage", choices=("prompts", "train", "bundle"))
     parser.add_argument("data", type=Path, metavar="DATA", help="holds voc2007, coco80 and outlines/coco")
-    parser.add_argument("work", type=Path, metavar="WORK", help="for 5 GB of features; the same command resumes")
+    parser.add_argument("work", type=Path, metavar="WORK", help="for 20 GB of features; the same command resumes")
     parser.add_argument("--steps", type=bounded(int, 1), metavar="N", help="for a trial")
     arguments = parser.parse_args()
     runtime.prepare()

@@ -13,7 +13,6 @@ from model import bundled
 from model.bundled import template
 from model.config import MASK_PREFIX
 from model.export import calibration
-from model.store.manifest import Description
 from recipes.default_model.template import export
 from training.datasets.records import Sample
 from training.inputs.examples import calibration_feeds
@@ -24,7 +23,7 @@ def write(head: Path, typical: Sequence[Sample], data: Path, out: Path) -> None:
     halves = {name: value.astype(np.float16) for name, value in safetensors.numpy.load_file(head).items()}
     (out / bundled.MASK_HEAD.name).write_bytes(safetensors.numpy.save(halves))
     shutil.copy(bundled.HEADS, out)
-    description = Description.model_validate_json(bundled.DESCRIPTION.read_bytes())
+    description = bundled.description()
     description.config = replace(description.config, masks=True)
     (out / bundled.DESCRIPTION.name).write_text(description.model_dump_json(indent=1) + "\n")
     with tempfile.TemporaryDirectory() as folder:

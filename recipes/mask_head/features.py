@@ -11,9 +11,9 @@ from model.presets import DEFAULT
 from recipes.default_model.features import frozen_state
 from training.console import Bar
 from training.datasets.records import Sample
+from training.engine.caching import open_cache
 from training.inputs.cache import FeatureCache
-from training.inputs.examples import Example, all_views, calibration_feeds
-from training.inputs.extractors import Extractors
+from training.inputs.examples import Example, all_views
 
 
 def views(samples: Sequence[Sample], count: int) -> list[Example]:
@@ -27,11 +27,10 @@ def views(samples: Sequence[Sample], count: int) -> list[Example]:
 
 def cached(examples: Sequence[Example], typical: Sequence[Sample], data: Path, work: Path) -> FeatureCache:
     """With these views in it. The trunk is calibrated on some of `typical`."""
-    frozen = Backbone(replace(DEFAULT, encoder=False, coarsest=16))
+    frozen = Backbone(replace(DEFAULT, encoder=False, coarsest=16, masks=True))
     frozen.load(frozen_state(frozen))
     frozen.fold()
-    extract = Extractors(frozen, lambda: calibration_feeds(data, typical, DEFAULT.input), on_cpu=True)
-    cache = FeatureCache(work / "features", data, DEFAULT.input, frozen.specs, frozen.digests(), extract)
+    cache = open_cache(work / "features", data, typical, DEFAULT.input, frozen, on_gpu=False)
     missing = cache.missing(examples)
     with Bar("Features", len(missing)) as bar:
         cache.fill(missing, bar.advance)

@@ -16,7 +16,7 @@ from training.datasets.formats.coco import outline_of
 from training.datasets.load import load
 from training.datasets.records import Kind, Sample
 
-_FOR_SAM = {"coco80": 613, "voc2007": 306}  # photos. Each costs as much as twenty boxes, so the fullest are taken
+_FOR_SAM = {"coco80": 1700, "voc2007": 500}  # photos. Each costs as much as twenty boxes, so the fullest are taken
 _MOST_BOXES = 12  # of a photo, and at most four of a class
 _LEAST_SIDE = 10  # pixels
 _LEAST_IOU = 0.7  # that SAM expects of its own mask, and that the mask's box has with the label's

@@ -31,9 +31,9 @@ def outline(sam: Sam2Model, photo: Image.Image, boxes: list[list[float]]) -> lis
     square = torch.from_numpy(np.array(photo.resize((SIDE, SIDE), Image.Resampling.BILINEAR)))
     pixels = ((square / 255 - _MEAN) / _DEVIATION).permute(2, 0, 1)[None]
     prompts = torch.tensor([boxes]) * SIDE / torch.tensor(photo.size * 2)
-    with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16):
+    with torch.inference_mode():
         found = sam(pixel_values=pixels, input_boxes=prompts, multimask_output=False)
-    logits = torch.nn.functional.interpolate(found.pred_masks[0].float(), photo.size[::-1], mode="bilinear")
+    logits = torch.nn.functional.interpolate(found.pred_masks[0], photo.size[::-1], mode="bilinear")
     results = []
     for box, inside, iou in zip(boxes, (logits[:, 0] > 0).numpy(), found.iou_scores.ravel().tolist(), strict=True):
         (left, top, right, bottom), mask = map(round, box), np.zeros(inside.shape, np.uint8, order="F")

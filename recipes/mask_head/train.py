@@ -24,7 +24,7 @@ from training.inputs.features import CachedFeatures, decode
 from training.inputs.pipeline import Batch, Pipeline
 from training.methods.transfer.mask_loss import mask_loss
 
-STEPS = 6000
+STEPS = 16_000
 RECIPE = Recipe(learning_rate=3e-3, warmup=0.02, batch_size=3, flip=False, views=1, canvas=(384, 512), outlines=10)
 _SAVE_EVERY = 250  # steps
 _MOMENTUM = 0.9

@@ -17,7 +17,7 @@ from model.inference.loading import load
 from model.inference.self_test import self_test_input
 from model.presets import DEFAULT
 from model.store import weights
-from model.store.manifest import VARIABLES, Description, Manifest, verify
+from model.store.manifest import VARIABLES, Manifest, verify
 from recipes.default_model.template import export
 from tests.support.command import python
 
@@ -35,7 +35,7 @@ def test_it_holds_no_weights_and_is_made_for_todays_description():
         manifest = Manifest.model_validate_json(archive.read("manifest.json"))
         variables, graph = archive.read(VARIABLES), onnx.load_from_string(archive.read("model.onnx")).graph
     assert not any(np.frombuffer(variables, "u1", t.length, t.offset).any() for t in manifest.tensors.values())
-    assert manifest.config == Description.model_validate_json(bundled.DESCRIPTION.read_bytes()).config
+    assert manifest.config == bundled.description().config
     # Anchors, the encoder's frequencies and the like. The trunk's biases alone are 26,560 numbers.
     assert sum(len(t.raw_data) // 4 + len(t.float_data) for t in graph.initializer if t.data_type == t.FLOAT) < 1000
 

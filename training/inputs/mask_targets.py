@@ -11,7 +11,7 @@ from model.imaging.outlines import Outline, rasterize
 from training.datasets.records import Kind
 from training.inputs.mosaics import Canvas, Piece
 
-_JITTER = 0.06  # the greatest deviation of an edge, as a share of the box's side: a detector's boxes are not exact
+_JITTER = 0.05  # the greatest deviation of an edge, as a share of the box's side: a detector's boxes are not exact
 _FINER = 4  # points along each side of a cell, at which its share is counted
 _WHOLE_ENOUGH = 0.5  # of a box's area, for it to be a target
 

@@ -44,7 +44,7 @@ def find_parent(choices: ModelOptions) -> Parent | None:
     if choices.preset in (None, "default") and not (
         choices.trunk_weights and sha256(choices.trunk_weights) != DETR_TRUNK.sha256
     ):
-        return Parent(Description.model_validate_json(bundled.DESCRIPTION.read_bytes()), sha256(bundled.HEADS))
+        return Parent(bundled.description(), sha256(bundled.HEADS))
     if choices.keep_classes:
         raise UserError("--keep-classes needs a model that has classes. Name one with --init.")
     return None

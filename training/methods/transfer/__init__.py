@@ -11,7 +11,6 @@ from model.config import SAME_OBJECT, Backing, DetectorConfig, Dinov2Config, Inp
 from model.imaging.detections import areas, pairwise_iou
 from model.network.blocks import State
 from model.presets import DEFAULT
-from model.store.manifest import Description
 from training.console import say
 from training.datasets.records import Dataset, Kind, Sample
 from training.engine.plan import Plan
@@ -105,7 +104,7 @@ class Transfer(Method):
         if choices.unfreeze or choices.roi_pool or choices.anchor_sizes or config.stride != 8 or not config.encoder:
             return []  # those heads would not fit
         boxes, numbers = map(np.concatenate, zip(*(example.targets() for example in examples), strict=True))
-        known, backs = Description.model_validate_json(bundled.DESCRIPTION.read_bytes()).classes, []
+        known, backs = bundled.description().classes, []
         for name, is_precise in survey.known.items():
             ours, theirs = labels.find(name, classes), labels.find(name, known)
             if ours is not None and theirs is not None and len(sides := np.sqrt(areas(boxes[numbers == ours + 1]))):

@@ -14,7 +14,6 @@ from model.network.backbone import map_specs
 from model.network.blocks import State
 from model.network.necks import ContextNeck
 from model.ops.box_means import box_means
-from model.store.manifest import Description
 from training.engine.plan import Plan
 from training.engine.standardization import Standardization
 from training.inputs.examples import Example
@@ -60,7 +59,7 @@ def verifier_and_probe(plan: Plan, features: Features, has_validation: bool, min
     with ThreadPoolExecutor(runtime.usable_cores()) as pool:
         found = list(pool.map(describe, list(islice(_showing_each_class(plan), most)) or plan.order[0]))
     classes, photos, zoomed, coarse, *means = map(np.concatenate, zip(*found, strict=True))
-    matches = labels.match(plan.classes, Description.model_validate_json(bundled.DESCRIPTION.read_bytes()).classes)
+    matches = labels.match(plan.classes, bundled.description().classes)
     known, state = {index for index, match in enumerate(matches) if match is not None}, State()
     if head.verifier:  # everyday photos are full of the known classes, so they are no negatives for those
         negatives = everyday.Everyday.read(bundled.EVERYDAY, verified)
