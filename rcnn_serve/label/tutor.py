@@ -77,6 +77,7 @@ class Tutor:
         self._suggester.settle()
         self._is_ordered = False
         self._attend()
+        self._say("learning")
 
     def _suggest(self, name: str) -> None:
         if self._suggested.get(name) != self._suggester.version:

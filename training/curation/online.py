@@ -87,7 +87,7 @@ class OnlineLearner:
         spec, _ = sizing.fit_input(self._method.network.input, samples, choices, adapt=True)
         examples = training_examples(samples, spec)
         usual = self._method.recipe(plan.config, len(samples), examples, survey)
-        views = min(views_for(len(examples)), 2 * len(samples))  # each costs time before the first suggestions
+        views = min(views_for(len(examples)), 2 * len(samples) - 1)  # each costs time before the first suggestions
         recipe = replace(plan.recipe, views=views, zooms=usual.zooms, flip=usual.flip, turns=usual.turns)
         order = BatchOrder(examples, recipe, self._position, len(self.slots))
         config = replace(plan.config, input=spec)

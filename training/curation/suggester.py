@@ -165,8 +165,8 @@ class Suggester:
         self._threshold = best_threshold(self._trials)
 
     def _survey_of(self, shown: list[Sample], slots: list[str]) -> Survey:
-        """It is made again when the photos have doubled, or show other classes."""
-        if len(shown) >= 2 * self._surveyed[0] or self._shown.keys() != self._surveyed[1]:
+        """It is made again when the photos have doubled, or show other classes. One photo is not worth the wait."""
+        if len(shown) > 1 and (len(shown) >= 2 * self._surveyed[0] or self._shown.keys() != self._surveyed[1]):
             self._surveyed = len(shown), set(self._shown)
             with contextlib.suppress(UserError):  # the next step meets that photo too
                 self._survey = self._surveyor.survey(self._root, shown, slots)
