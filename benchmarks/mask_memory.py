@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
 
 from benchmarks.server import photo, service
@@ -13,16 +13,12 @@ _CALLS = "/detect?", "/detect?masks=polygons&", "/detect?masks=rle&", "/annotate
 def run(store: Path, device: str) -> None:
     body = photo(8000, 6000)
     print("| Call | Objects | Reply, MB | Peak resident: web process, worker, MiB |\n|---|---|---|---|")
-    with service(store, device) as server, ThreadPoolExecutor(1) as pool:
+    with service(store, device) as server:
         for call in _CALLS:
-            waiting, resident = pool.submit(server.call, f"{call}threshold=0", body), [server.resident_mib()]
-            while wait([waiting], 0.05).not_done:
-                resident.append(server.resident_mib())
-            status, reply = waiting.result()
+            (status, reply), peaks = server.peaks_during(partial(server.call, f"{call}threshold=0", body))
             if status != 200:
                 raise RuntimeError(f"{call} answered {status}: {reply[:300]!r}")
             objects = len(json.loads(reply)["results"][0]["detections"]) if call.startswith("/detect") else ""
-            peaks = ", ".join(f"{max(column):.0f}" for column in zip(*resident, strict=True))
             print(f"| `{call[:-1]}` | {objects} | {len(reply) / 1e6:.1f} | {peaks} |", flush=True)
 
 

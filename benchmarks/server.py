@@ -9,12 +9,15 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from model import bundled
 from model.imaging import drawing, images
+
+T = TypeVar("T")
 
 _READY_SECONDS = 600
 
@@ -75,6 +78,14 @@ class Server:
         table = subprocess.run(["ps", "-axo", "pid=,ppid=,rss="], capture_output=True, text=True, check=True).stdout
         rows = [[int(cell) for cell in line.split()] for line in table.splitlines()]
         return [row[2] / 1024 for column in (0, 1) for row in rows if row[column] == self.pid]
+
+    def peaks_during(self, work: Callable[[], T]) -> tuple[T, str]:
+        """Its result, and the most that each process had resident meanwhile, in MiB."""
+        with ThreadPoolExecutor(1) as pool:
+            waiting, resident = pool.submit(work), [self.resident_mib()]
+            while wait([waiting], 0.1).not_done:
+                resident.append(self.resident_mib())
+        return waiting.result(), ", ".join(f"{max(column):.0f}" for column in zip(*resident, strict=True))
 
 
 @contextlib.contextmanager

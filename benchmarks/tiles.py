@@ -4,7 +4,7 @@ import argparse
 import itertools
 import shutil
 import tempfile
-from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
 
 from PIL import Image
@@ -32,13 +32,10 @@ def run(version: Path, store: Path, device: str) -> None:
     manifest.write_text(resized(Manifest.model_validate_json(manifest.read_bytes()), tile=True).model_dump_json())
     pixels = images.decode(bundled.PHOTO.read_bytes()).pixels
     print("| Megapixels | Seconds | Seconds a megapixel | Peak resident: web process, worker, MiB |\n|---|---|---|---|")
-    with service(store, device) as server, ThreadPoolExecutor(1) as pool:
+    with service(store, device) as server:
         for megapixels in _MEGAPIXELS:
-            reply, resident = pool.submit(server.detect, _repeated(pixels, megapixels)), [server.resident_mib()]
-            while wait([reply], 0.25).not_done:
-                resident.append(server.resident_mib())
-            seconds = reply.result() / 1000
-            peaks = ", ".join(f"{max(column):.0f}" for column in zip(*resident, strict=True))
+            milliseconds, peaks = server.peaks_during(partial(server.detect, _repeated(pixels, megapixels)))
+            seconds = milliseconds / 1000
             print(f"| {megapixels} | {seconds:.1f} | {seconds / megapixels:.2f} | {peaks} |", flush=True)
 
 
