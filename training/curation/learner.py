@@ -1,6 +1,7 @@
 """The trainer's step, kept compiled, so that it can learn from one set of photos after another."""
 
 from collections.abc import Mapping
+from typing import cast
 
 import numpy as np
 import tensorflow as tf
@@ -15,7 +16,7 @@ from training.engine.weights import Weights
 from training.evaluation.validation import Runner
 from training.inputs.batches import BatchOrder
 from training.inputs.features import CachedFeatures
-from training.inputs.pipeline import assemble
+from training.inputs.pipeline import Batch, assemble
 
 ON_GPU = bool(tf.config.list_physical_devices("GPU"))
 
@@ -39,10 +40,13 @@ class Learner:
 
     def step(self, order: BatchOrder, position: int, features: CachedFeatures, rate: float, most_boxes: int) -> None:
         """On that batch of `order`. A change of `most_boxes`, the labels' padding, compiles the step again."""
-        canvases = order.canvases(position)
-        batch = assemble(canvases, range(order.batch_size), features.load, most_boxes, order.unlabelled)
-        self._step(tf.nest.map_structure(tf.constant, batch), self.steps, rate)
+        self._step(_batch(order, position, features, most_boxes), self.steps, rate)
         self.steps += 1
+
+    def trace(self, order: BatchOrder, features: CachedFeatures, most_boxes: int) -> None:
+        """Python's part of the first step. XLA's part leaves Python free for other threads."""
+        batch = _batch(order, 0, features, most_boxes)
+        self._step.graph.get_concrete_function(batch, tf.constant(0, tf.int64), tf.constant(0.0))
 
     def averaged(self) -> dict[str, np.ndarray]:
         return self._step.averaged()
@@ -53,3 +57,8 @@ class Learner:
 
     def detect(self, sample: Sample, spec: InputSpec, features: CachedFeatures) -> Detections:
         return self._runner.in_maps(sample, spec, features)
+
+
+def _batch(order: BatchOrder, position: int, features: CachedFeatures, most_boxes: int) -> Batch:
+    batch = assemble(order.canvases(position), range(order.batch_size), features.load, most_boxes, order.unlabelled)
+    return cast(Batch, tf.nest.map_structure(tf.constant, batch))

@@ -57,6 +57,7 @@ class OnlineLearner:
         self._features = self._open_features()
         weights = Weights(detector.heads.state(), preparation.standardization(plan, self._features))
         self._learner = Learner(plan, detector, weights, self._method.losses)
+        self._learner.trace(plan.order, self._features, _MOST_BOXES)
         with ThreadPoolExecutor(1) as pool:  # each is compiled by its first call, on one core
             stepped = pool.submit(self._learner.step, plan.order, 0, self._features, 0, _MOST_BOXES)
             self.detect(unlabelled[0])
