@@ -10,7 +10,8 @@ from model.imaging.detections import Detections, pairwise_iou
 TIGHT = 0.6  # the IoU from which a suggestion needs no adjusting
 _SAME_OBJECT = 0.3  # below this IoU, a suggestion is deleted and the box is drawn anew
 _THRESHOLDS = np.arange(0.1, 0.8, 0.025)
-_USUAL_THRESHOLD, _FIRST_THRESHOLD = 0.55, 0.3  # a model that has seen one photo is sure of nothing
+_USUAL_THRESHOLD = 0.55
+_NEAR_THE_BEST = 0.9  # of a photo's highest score
 _PULL = 12.0  # edits that a threshold must save for each unit that it lies from the usual one
 
 
@@ -59,7 +60,12 @@ def best_threshold(trials: Sequence[tuple[Detections, Boxes]]) -> float:
         actions = sum(edits(Boxes(found.boxes, found.classes), right).actions for found, right in shown)
         return actions + _PULL * abs(threshold - _USUAL_THRESHOLD)
 
-    return float(min(_THRESHOLDS.tolist(), key=work)) if trials else _FIRST_THRESHOLD
+    return float(min(_THRESHOLDS.tolist(), key=work))
+
+
+def untried_threshold(found: Detections) -> float:
+    """Before any trial. A model that has seen one photo may be sure of nothing, and its best guesses still help."""
+    return float(np.clip(_NEAR_THE_BEST * found.scores.max(initial=0), _THRESHOLDS[0], _USUAL_THRESHOLD))
 
 
 def one_for_each_object(found: Detections, overlap: float = 0.5) -> Detections:

@@ -20,7 +20,7 @@ from model.imaging.detections import Detections, LabelledBox, pairwise_iou
 from model.imaging.images import DecodedImage
 from model.imaging.inputs import Input
 from training.curation import samples
-from training.curation.edits import Boxes, best_threshold, by_worth, one_for_each_object
+from training.curation.edits import Boxes, best_threshold, by_worth, one_for_each_object, untried_threshold
 from training.curation.online import OnlineLearner
 from training.curation.survey import Surveyor
 from training.curation.variety import Glimpse, uncertainty
@@ -117,7 +117,7 @@ class Suggester:
         self._catch_up()
         try:
             own = self._from_learner(name)
-            sure = own.select(own.scores >= self._threshold)
+            sure = own.select(own.scores >= (self._threshold if self._trials else untried_threshold(own)))
             known = self._from_default_model(name, besides=sure)
         except UserError:  # the page says what is wrong with the photo
             return [], 0

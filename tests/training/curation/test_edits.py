@@ -2,7 +2,15 @@ import numpy as np
 import pytest
 
 from model.imaging.detections import Detections
-from training.curation.edits import Boxes, Edits, best_threshold, by_worth, edits, one_for_each_object
+from training.curation.edits import (
+    Boxes,
+    Edits,
+    best_threshold,
+    by_worth,
+    edits,
+    one_for_each_object,
+    untried_threshold,
+)
 
 
 def boxes(*rows):
@@ -35,10 +43,17 @@ def test_each_correction_is_one_action(suggested, expected, actions):
 
 def test_the_threshold_moves_to_where_suggestions_were_right():
     found = detections((0, 0, 10, 0.7), (0, 20, 30, 0.44), (0, 40, 50, 0.16))
-    assert best_threshold([]) == pytest.approx(0.3)
     assert best_threshold([(found, boxes((0, 0, 10)))] * 5) == pytest.approx(0.55)
     assert 0.7 <= best_threshold([(found, boxes())] * 5) < 0.75
     assert best_threshold([(found, boxes((0, 0, 10), (0, 20, 30), (0, 40, 50)))] * 5) <= 0.16
+
+
+@pytest.mark.parametrize(
+    ("scores", "shown"), [([0.9, 0.6, 0.5, 0.35], 2), ([0.3, 0.28, 0.2], 2), ([0.05, 0.04], 0), ([], 0)]
+)
+def test_an_untried_model_shows_what_it_is_sure_of_or_else_its_best_guesses(scores, shown):
+    found = detections(*[(0, 0, 10, score) for score in scores])
+    assert (found.scores >= untried_threshold(found)).sum() == shown
 
 
 def test_a_box_that_was_dropped_drops_no_other():
