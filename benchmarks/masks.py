@@ -12,7 +12,7 @@ from pycocotools import mask as coco
 
 from benchmarks import domains
 from benchmarks.timing import interleaved, milliseconds
-from model.imaging import outlines
+from model.imaging import blurring, outlines
 from model.imaging.detections import pairwise_iou
 from model.inference import loading, single_image
 from model.store.locate import locate
@@ -36,6 +36,21 @@ def iou(model: str, data: Path, split: str) -> None:
             pair = ([outlines.to_rle(parts, (sample.height, sample.width))] for parts in both)
             overlaps.append(coco.iou(*pair, [False]).item())
     print(f"Mean IoU: {np.mean(overlaps):.3f}, on {len(overlaps)} objects in {len(dataset.splits[split])} photos.")
+
+
+def blur(model: str, data: Path, split: str) -> None:
+    """The share of each detected person's labelled pixels that a blur changes."""
+    dataset, predictor, shares = load(data), Predictor(model, precision="int8"), list[float]()
+    for sample in dataset.splits[split]:
+        found = predictor(dataset.root / sample.name, masks=True)["person"]
+        noise = np.random.default_rng(0).integers(0, 256, (sample.height, sample.width, 3), np.uint8)
+        changed = (np.asarray(blurring.blurred(Image.fromarray(noise), found.detections)) != noise).any(-1)
+        is_found = pairwise_iou(sample.boxes, found.boxes).max(1, initial=0) >= 0.5
+        for row in np.flatnonzero(is_found & (sample.classes == dataset.classes.index("person"))):
+            if outline := sample.every_outline[row]:
+                whole = 0, 0, sample.width, sample.height
+                shares.append(changed[outlines.in_window(outlines.polygons(outline), whole)].mean())
+    print(f"Of {len(shares)} people, the blur covers {np.mean(shares):.1%} on average, and {min(shares):.1%} at worst.")
 
 
 def time(model: str, photo: Path) -> None:
@@ -101,7 +116,7 @@ def angles(model: str, data: Path, split: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.masks", description="Measure a version's masks, in int8.")
     commands = parser.add_subparsers(required=True)
-    for command in (iou, angles, time, runs, draw_bars):
+    for command in (iou, blur, angles, time, runs, draw_bars):
         own = commands.add_parser(command.__name__.replace("_", "-"), help=command.__doc__)
         own.set_defaults(command=command)
         for name, kind in command.__annotations__.items():
