@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Self
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table
@@ -13,6 +14,7 @@ from rich.text import Text
 from model.errors import printable
 
 _PLAIN_LINE_SECONDS = 15
+_LEAST_NAME = 12  # characters of a line, for a name in a table
 
 # In a notebook too it prints plain lines, which need no widget.
 console = Console(markup=False, highlight=False, emoji=False, force_jupyter=False)
@@ -23,12 +25,17 @@ def say(message: str) -> None:
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    """Where it is too wide, only the names in its first column are wrapped."""
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    names, *figures = (max(map(cell_len, column)) for column in zip(header, *cells, strict=True))
+    rest = sum(figures) + 3 * len(figures) + 2  # with the gaps and the edges
+    width = rest + min(names, max(console.width - rest, _LEAST_NAME))
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, width=width)
     for index, name in enumerate(header):
-        table.add_column(name, justify="right" if index else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(printable(str(cell))) for cell in row))
-    console.print(table)
+        table.add_column(name, justify="right" if index else "left", overflow="fold", no_wrap=index > 0)
+    for row in cells:
+        table.add_row(*map(Text, row))
+    console.print(table, crop=False)
 
 
 def score_text(score: float | None) -> str:

@@ -34,7 +34,6 @@ _COLUMNS = {
     "precision": "precision",
     "recall": "recall",
 }
-_MASK_COLUMNS = {"mask_ap50": "mask AP@0.5", "mask_ap": "mask AP@[.5:.95]"}
 
 
 class Table(NamedTuple):
@@ -192,23 +191,25 @@ class Scores:
         frame = importlib.import_module("pandas").DataFrame.from_dict(self._class_rows(), orient="index")
         return frame.astype(dict.fromkeys(frame.columns.drop("boxes"), float)).rename_axis("class")
 
-    def class_table(self) -> Table:
-        """Without the classes that are neither labelled nor detected."""
-        shown = [(name, s) for name, s in self.classes.items() if s.boxes or s.precision is not None]
-        table = _table("class", [*shown, ("all", self.total)], list(_COLUMNS))
-        if masks := self._of_masks:
-            table.header.extend(_MASK_COLUMNS.values())
-            each: list[ClassScore | Summary] = [*(masks.classes[name] for name, _ in shown), masks.total]
-            for row, its in zip(table.rows, each, strict=True):
-                row.extend([score_text(its.ap50), score_text(its.ap)])
-        return table
+    def class_tables(self) -> list[Table]:
+        """Of the boxes, then of any masks. Without the classes that are neither labelled nor detected."""
+        shown = [name for name, s in self.classes.items() if s.boxes or s.precision is not None]
+
+        def rows(scores: Scores) -> list[tuple[str, ClassScore | Summary]]:
+            return [*((name, scores.classes[name]) for name in shown), ("all", scores.total)]
+
+        tables = [_table("class", rows(self), list(_COLUMNS))]
+        if self._of_masks:
+            _, cells = _table("class", rows(self._of_masks), ["ap50", "ap"])
+            tables.append(Table(["class", "outlines", "mask AP@0.5", "mask AP@[.5:.95]"], cells))
+        return tables
 
     def size_table(self) -> Table:
         return _table("size", list(self.sizes.items()), ["recall", "precision", "ap50", "ap"])
 
     def show(self) -> None:
-        show_table(*self.class_table())
-        show_table(*self.size_table())
+        for table in (*self.class_tables(), self.size_table()):
+            show_table(*table)
         if self.silent:
             say(f"Never detected at the threshold that is served: {', '.join(self.silent)}.")
 
@@ -224,7 +225,7 @@ class Scores:
 
         return f"<p>{html.escape(repr(self)[1:-1])}</p>" + "".join(
             f"<table>{row(header, 'th')}{''.join(row(cells, 'td') for cells in rows)}</table>"
-            for header, rows in (self.class_table(), self.size_table())
+            for header, rows in (*self.class_tables(), self.size_table())
         )
 
 

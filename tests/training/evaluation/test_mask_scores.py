@@ -47,6 +47,7 @@ def test_mask_ap_is_what_pycocotools_makes_of_the_labels_and_the_replies(outline
     assert 0.4 < scores.mask_map < 0.8 < scores.map
     assert scores.to_pandas().loc["red", "mask_ap"] == scores.mask_map
     assert f"mask mAP@[.5:.95] {scores.mask_map:.3f}" in scores.report.read_text()
+    assert scores.class_tables()[1].rows[0] == ["red", 4, f"{scores.mask_map50:.3f}", f"{scores.mask_map:.3f}"]
     assert evaluate(file.parent, outliner).mask_map is None
 
 
