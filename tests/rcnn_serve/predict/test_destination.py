@@ -18,10 +18,11 @@ from tests.support.pictures import PNG
 from tests.support.users import forbidden_folder
 
 SIGNALLED = """
-import itertools, os, sys
+import itertools, os, signal, sys
 from rcnn_serve.__main__ import main
 from rcnn_serve.predict.destination import Destination
 
+signal.signal(signal.SIGHUP, signal.Handlers[sys.argv.pop()])
 number, images, one_image = int(sys.argv.pop()), itertools.count(), Destination.one_image
 Destination.one_image = lambda out: (next(images) == 35 and os.kill(os.getpid(), number)) or one_image(out)
 main()
@@ -128,10 +129,10 @@ def test_growing_files_are_valid_after_every_image():
     destination("a.yaml", "a.json")  # both are known as ours
 
 
-def signalled(number, spotter, *flags):
+def signalled(number, spotter, *flags, on_hangup=signal.SIG_DFL):
     clip(Path("a.mp4"), walk([50] * 45))
-    done = python(SIGNALLED, "predict", "a.mp4", "--model", spotter, "--out", "out", *flags, int(number), cwd=".")
-    return done.returncode
+    arguments = ["predict", "a.mp4", "--model", spotter, "--out", "out", *flags]
+    return python(SIGNALLED, *arguments, int(number), on_hangup.name, cwd=".").returncode
 
 
 def test_a_killed_run_leaves_valid_files_that_overwrite_does_not_take_for_unchanged(spotter, run):
@@ -149,3 +150,8 @@ def test_closing_the_terminal_finishes_every_file(spotter, run):
     assert signalled(signal.SIGHUP, spotter, "--format", "coco", "--draw") == 128 + signal.SIGHUP
     assert len(COCO("out/annotations/instances_default.json").imgs) == len(run("out/drawn/a.mp4").lines) == 35
     assert run("a.png", "--out", "out", "--overwrite").status == 0
+
+
+def test_a_run_under_nohup_outlives_the_terminal(spotter):
+    assert signalled(signal.SIGHUP, spotter, "--format", "coco", on_hangup=signal.SIG_IGN) == 0
+    assert len(COCO("out/annotations/instances_default.json").imgs) == 45
